@@ -1,0 +1,1 @@
+"""The one EM loop: passes over blocks, acceleration, restarts, and curvature."""

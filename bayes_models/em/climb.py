@@ -1,0 +1,164 @@
+"""EM from one start, safeguarded and optionally accelerated.
+
+A climb is a generator: it yields the parameters that it wants evaluated and is sent their
+statistics. That lets any number of climbs share each pass over the data.
+"""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from bayes_models.inputs.blocks import Blocks, LocalBlocks, in_threads, size_of
+from bayes_models.numerics.tuples import add, fieldwise
+
+type Params = Any
+type Stats = Any
+type Rows = Any
+
+_ROUNDING = 1e-13
+_BYTES_WORTH_A_THREAD = 2**17
+
+
+class Steps(Protocol):
+    """What EM needs of a model. ``Stats`` add, and have ``log_likelihood`` and ``count``."""
+
+    def e_step(self, params: Params, rows: Rows) -> Stats: ...
+
+    def m_step(self, params: Params, stats: Stats, accelerate: bool) -> Params: ...
+
+    def log_prior(self, params: Params) -> float:
+        """What the objective adds to the log-likelihood."""
+
+    def constrain(self, proposal: Params, anchor: Params) -> Params:
+        """Make an extrapolated point valid, leaning on a valid ``anchor`` near it."""
+
+
+class Point(NamedTuple):
+    params: Params
+    stats: Stats
+    objective: float
+
+
+@dataclass(frozen=True)
+class Run:
+    point: Point
+    history: list[float] = field(default_factory=list)
+    converged: bool = False
+
+
+type Climb = Generator[Params, Stats, Run]
+
+
+def evaluate(
+    e_step: Callable[[Params, Rows], Stats], points: Sequence[Params], blocks: Blocks[Rows]
+) -> list[Stats]:
+    """The statistics of every point, from one pass over the blocks."""
+    if isinstance(blocks, LocalBlocks) and len(blocks.makers) == 1:
+        rows = blocks.makers[0]()
+        n_threads = blocks.n_threads if size_of(rows) > _BYTES_WORTH_A_THREAD else 1
+        return list(in_threads([partial(e_step, params, rows) for params in points], n_threads))
+    return blocks.reduce(partial(_evaluate_block, e_step, points), add)
+
+
+def _evaluate_block(
+    e_step: Callable[[Params, Rows], Stats], points: Sequence[Params], rows: Rows
+) -> list[Stats]:
+    return [e_step(params, rows) for params in points]
+
+
+def climb_together(
+    steps: Steps, climbs: Sequence[Climb], blocks: Blocks[Rows], on_pass: Callable[[], Any]
+) -> list[Run]:
+    waiting = {index: next(climb) for index, climb in enumerate(climbs)}
+    runs: dict[int, Run] = {}
+    while waiting:
+        results = evaluate(steps.e_step, list(waiting.values()), blocks)
+        for index, stats in zip(list(waiting), results, strict=True):
+            try:
+                waiting[index] = climbs[index].send(stats)
+            except StopIteration as finished:
+                runs[index] = finished.value
+                del waiting[index]
+        on_pass()
+    return [runs[index] for index in range(len(climbs))]
+
+
+def climb(
+    steps: Steps,
+    start: Params,
+    *,
+    max_iter: int,
+    tol: float,
+    accelerate: bool,
+    history: Sequence[float] = (),
+) -> Climb:
+    """Iterate until the gain still to come is under ``tol`` per row, or up to ``max_iter``."""
+    here = yield from _visit(steps, start)
+    trail = list(history)
+    longest_stride, last_gain = 4.0, np.inf
+    while len(trail) < max_iter:
+        before = here
+        here = yield from _em_step(steps, before, accelerate)
+        trail.append(here.objective)
+        if accelerate and len(trail) < max_iter and not _within_rounding(here, before):
+            here, longest_stride = yield from _leap(steps, before, here, longest_stride)
+            trail.append(here.objective)
+        gain = here.objective - before.objective
+        # Aitken: gains that shrink by a factor r leave gain / (1 - r) to come.
+        settled = gain <= tol * here.stats.count * (1 - gain / last_gain)
+        if tol > 0 and (settled or _within_rounding(here, before)):
+            return Run(here, trail, converged=True)
+        last_gain = max(gain, np.finfo(float).tiny)
+    return Run(here, trail)
+
+
+def _slack(point: Point) -> float:
+    return _ROUNDING * (abs(point.stats.log_likelihood) + point.stats.count)
+
+
+def _within_rounding(after: Point, before: Point) -> bool:
+    return after.objective - before.objective <= _slack(before)
+
+
+def _visit(steps: Steps, params: Params) -> Generator[Params, Stats, Point]:
+    stats = yield params
+    return Point(params, stats, float(stats.log_likelihood + steps.log_prior(params)))
+
+
+def _em_step(steps: Steps, here: Point, accelerate: bool) -> Generator[Params, Stats, Point]:
+    """One M step and its E step. A softmax gate's Newton step can overshoot, and is then halved."""
+    target = steps.m_step(here.params, here.stats, accelerate)
+    for _ in range(12):
+        there = yield from _visit(steps, target)
+        if there.objective >= here.objective - _slack(here):
+            return there
+        halfway = fieldwise(lambda old, new: (old + new) / 2, here.params, target)
+        target = steps.constrain(halfway, here.params)
+    return here
+
+
+def _leap(
+    steps: Steps, zeroth: Point, first: Point, longest_stride: float
+) -> Generator[Params, Stats, tuple[Point, float]]:
+    """SQUAREM (Varadhan and Roland 2008): extrapolate two EM steps, and keep the result only if
+    it beats them. Returns the new point and the next bound on the stride."""
+    second = steps.m_step(first.params, first.stats, True)
+    step = [b - a for a, b in zip(zeroth.params, first.params, strict=True)]
+    bend = [c - b - r for b, c, r in zip(first.params, second, step, strict=True)]
+    step_size, bend_size = (sum(np.vdot(part, part) for part in parts) for parts in (step, bend))
+    stride = min(np.sqrt(step_size / bend_size), longest_stride) if bend_size > 0 else 1.0
+    if stride > 1:
+        proposal = second._make(
+            a + 2 * stride * r + stride**2 * v
+            for a, r, v in zip(zeroth.params, step, bend, strict=True)
+        )
+        landed = yield from _visit(steps, steps.constrain(proposal, second))
+        if np.isfinite(landed.objective):
+            landed = yield from _visit(steps, steps.m_step(landed.params, landed.stats, True))
+        if landed.objective >= first.objective:
+            return landed, longest_stride * (4 if stride == longest_stride else 1)
+        longest_stride = max(stride / 4, 2.0)
+    return (yield from _em_step(steps, first, True)), longest_stride

@@ -1,0 +1,283 @@
+"""Mixing weights for every mixture: constant, or a softmax of covariates (PRML 14.5.3).
+
+Either way a gate is a (K, Q) array of logits over Q inputs, the first of which is 1.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, special
+
+from bayes_models.em.climb import Rows
+from bayes_models.em.density import Target
+from bayes_models.family import BOUNDARY, NOT_IDENTIFIED, Named
+from bayes_models.inputs.blocks import Blocks
+from bayes_models.inputs.data import Data
+from bayes_models.inputs.predictors import Predictors
+from bayes_models.numerics.primitives import (
+    add_column,
+    add_into,
+    portable,
+    row_sums,
+    scale_columns,
+    softmax,
+)
+
+LEAST_COUNT = 1e-100
+_SEPARATING_LOGIT = 25.0
+
+
+class GateStats(NamedTuple):
+    """Sums over rows of the inputs, weighted by responsibility and by the gate's own share."""
+
+    assigned: np.ndarray
+    expected: np.ndarray
+    curvature: np.ndarray
+
+
+class Membership(NamedTuple):
+    responsibilities: np.ndarray
+    log_density: np.ndarray
+    shares: np.ndarray
+
+
+class GatePrior(NamedTuple):
+    """The gate's free coordinates (``contrasts`` sum to zero over components) and its prior."""
+
+    contrasts: np.ndarray
+    n_inputs: int
+    pseudo_count: float
+    precision: float
+
+
+@portable
+def mix(logits: np.ndarray, inputs: np.ndarray, log_components: np.ndarray) -> Membership:
+    """Bayes' rule over components (9.56, 14.37). Overwrites ``log_components`` (K, n)."""
+    scores = logits @ inputs
+    if logits.shape[1] == 1:
+        joint = add_column(log_components, scores.ravel())
+    else:
+        joint = add_into(log_components, scores)
+    responsibilities, log_total = softmax(joint)
+    shares, log_normaliser = softmax(scores)
+    return Membership(responsibilities, log_total - log_normaliser, shares)
+
+
+@portable
+def gate_stats(
+    weighted: np.ndarray, shares: np.ndarray, inputs: np.ndarray, weights: np.ndarray
+) -> GateStats:
+    if len(inputs) == 1:
+        sizes = row_sums(weighted)
+        return GateStats(sizes.reshape(-1, 1), shares * sizes.sum(), np.zeros(0))
+    expected = scale_columns(shares, weights) @ inputs.T
+    return GateStats(weighted @ inputs.T, expected, np.zeros(0))
+
+
+def with_curvature(
+    stats: GateStats, shares: np.ndarray, inputs: np.ndarray, weights: np.ndarray
+) -> GateStats:
+    """Add the softmax regression's Hessian (4.110), which only the M step needs."""
+    if len(inputs) == 1:
+        return stats
+    n_components, n_inputs = stats.assigned.shape
+    spread = (shares[:, None, :] * inputs).reshape(n_components * n_inputs, -1)
+    weighted = spread * weights
+    curvature = -(weighted @ spread.T).reshape(n_components, n_inputs, n_components, n_inputs)
+    each = np.arange(n_components)
+    curvature[each, :, each] += (weighted @ inputs.T).reshape(n_components, n_inputs, n_inputs)
+    return stats._replace(curvature=curvature.reshape(len(spread), len(spread)))
+
+
+def update_gate(logits: np.ndarray, stats: GateStats, prior: GatePrior) -> np.ndarray:
+    """Constant weights by 9.60; a softmax by one Newton step, which the loop safeguards."""
+    if prior.n_inputs == 1:
+        log_sizes = np.log(stats.assigned + (prior.pseudo_count + LEAST_COUNT))
+        return log_sizes - log_sizes.sum() / len(log_sizes)
+    slope = stats.assigned - stats.expected - prior.precision * logits
+    damping = prior.precision + 1e-11 * stats.assigned[:, 0].sum()
+    step = np.linalg.solve(stats.curvature + damping * np.eye(slope.size), slope.ravel())
+    moved = logits + step.reshape(logits.shape)
+    return moved - moved.mean(axis=0)
+
+
+@portable
+def unpack_gate(theta: np.ndarray, prior: GatePrior) -> tuple[np.ndarray, np.ndarray]:
+    """The logits from the front of ``theta``, and the rest of it."""
+    n_free = prior.contrasts.shape[1]
+    size = n_free * prior.n_inputs
+    return prior.contrasts @ theta[:size].reshape(n_free, prior.n_inputs), theta[size:]
+
+
+@portable
+def gate_penalty(logits: np.ndarray, prior: GatePrior) -> tuple[float, np.ndarray]:
+    """The log prior up to a constant, and its gradient."""
+    flat = logits.ravel()
+    if prior.n_inputs > 1:
+        return -0.5 * prior.precision * (flat @ flat), -prior.precision * flat
+    shares, log_normaliser = softmax(logits.copy())
+    value = flat.sum() - len(flat) * log_normaliser[0]
+    return prior.pseudo_count * value, prior.pseudo_count * (1 - len(flat) * shares.ravel())
+
+
+@portable
+def score_gate(logits: np.ndarray, stats: GateStats, prior: GatePrior) -> tuple[float, np.ndarray]:
+    value, pull = gate_penalty(logits, prior)
+    slope = (stats.assigned.ravel() - stats.expected.ravel() + pull).reshape(logits.shape)
+    return value, (prior.contrasts.T @ slope).ravel()
+
+
+def pseudo_counts[C: (float, np.ndarray)](concentration: C, target: Target) -> C:
+    """What a Dirichlet prior adds to each count. The Jacobian of the logits adds one more."""
+    return (concentration - (target == "map")) * (target != "ml")
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Dirichlet(``concentration``) weights, or zero-sum normal logits of sd ``spread``."""
+
+    n_components: int
+    covariates: Predictors | None
+    concentration: float
+    spread: float
+
+    @cached_property
+    def n_inputs(self) -> int:
+        return 1 if self.covariates is None else 1 + len(self.covariates.names)
+
+    @property
+    def terms(self) -> Predictors | None:
+        """The covariates, if any of them gives the gate a term."""
+        return self.covariates if self.n_inputs > 1 else None
+
+    @property
+    def n_parameters(self) -> int:
+        n_redundant = self.terms.n_redundant if self.terms else 0
+        return (self.n_components - 1) * (self.n_inputs - n_redundant)
+
+    def prior(self, target: Target) -> GatePrior:
+        contrasts = np.ascontiguousarray(linalg.helmert(self.n_components).T)
+        precision = (target != "ml") / self.spread**2
+        return GatePrior(
+            contrasts, self.n_inputs, pseudo_counts(self.concentration, target), precision
+        )
+
+    @cached_property
+    def log_prior_constant(self) -> float:
+        n = self.n_components
+        if self.terms:
+            return -0.5 * (n - 1) * self.n_inputs * np.log(2 * np.pi * self.spread**2)
+        return special.gammaln(n * self.concentration) - n * special.gammaln(self.concentration)
+
+    def inputs(self, data: Data) -> np.ndarray:
+        if self.n_inputs == 1 or data.covariates is None:
+            return np.ones((1, 1))
+        return with_ones(data.covariates)
+
+    def shares(self, logits: np.ndarray, data: Data) -> np.ndarray:
+        """Each row's prior class probabilities, of shape (K, n)."""
+        shares = softmax(logits @ self.inputs(data))[0]
+        return np.broadcast_to(shares, (self.n_components, data.n_rows))
+
+    def draw_labels(self, logits: np.ndarray, data: Data, rng: np.random.Generator) -> np.ndarray:
+        labels = draw_from(self.shares(logits, data), rng)
+        if data.groups is None:
+            return labels
+        _, first, place = np.unique(data.groups, return_index=True, return_inverse=True)
+        return labels[first][place]
+
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        softmax_dims = {
+            "gate_intercept": ("component",),
+            "gate_coef": ("component", "covariate"),
+            "log_odds_ratio": ("versus_first", "covariate"),
+        }
+        return {"weights": ("component",), **(softmax_dims if self.terms else {})}
+
+    def coords(self) -> dict[str, list]:
+        components = list(range(self.n_components))
+        if not self.terms:
+            return {"component": components}
+        others = [f"{k} vs 0" for k in components[1:]]
+        return {"component": components, "covariate": self.terms.names, "versus_first": others}
+
+    def named(self, logits: np.ndarray, blocks: Blocks[Rows]) -> Named:
+        """With covariates, ``weights`` are the shares averaged over the training rows."""
+        if not self.terms:
+            return {"weights": special.softmax(logits[..., 0], axis=-1)}
+        totals = blocks.reduce(partial(_total_shares, logits), np.add)
+        raw = logits @ self.terms.to_user
+        return {
+            "weights": totals / totals.sum(axis=-1, keepdims=True),
+            "gate_intercept": raw[..., 0],
+            "gate_coef": raw[..., 1:],
+            "log_odds_ratio": raw[..., 1:, 1:] - raw[..., :1, 1:],
+        }
+
+    def from_named(self, values: Named) -> np.ndarray:
+        if not self.terms:
+            logits = np.log(np.maximum(values["weights"], LEAST_COUNT))[..., None]
+        else:
+            raw = np.concatenate([values["gate_intercept"][..., None], values["gate_coef"]], -1)
+            logits = raw @ self.terms.from_user
+        return logits - logits.mean(axis=-2, keepdims=True)
+
+    def free_values(self, logits: np.ndarray) -> Named:
+        if self.n_components == 1:
+            return {}
+        return (
+            {"standard_gate": logits.T}
+            if self.terms
+            else {"weights": special.softmax(logits[:, 0])}
+        )
+
+    def start_values(self, given: Named) -> Named:
+        """Defaults for an ``init`` dict: equal weights, or a flat gate at the given weights."""
+        n = self.n_components
+        values = {"weights": np.full(n, 1 / n)}
+        if self.terms:
+            weights = np.resize(np.asarray(given.get("weights", 1.0), float), n)
+            values["gate_intercept"] = np.log(np.maximum(weights, LEAST_COUNT))
+            values["gate_coef"] = np.zeros((n, self.n_inputs - 1))
+        return values
+
+    def agreement(self, logits: np.ndarray, stats: GateStats) -> np.ndarray:
+        """The gate's part of Q when each draw's component j plays the fit's k: (draws, k, j)."""
+        return stats.assigned @ logits.mT
+
+    def caveats(self, logits: np.ndarray, stats: GateStats) -> Named:
+        caveats = {"weights": np.where(stats.assigned[:, 0] < 0.01, BOUNDARY, "")}
+        if self.terms:
+            word = BOUNDARY if np.abs(logits).max() > _SEPARATING_LOGIT else ""
+            collinear = np.isin(self.terms.names, self.terms.collinear)
+            caveats["gate_intercept"] = np.array(word)
+            caveats["gate_coef"] = np.where(collinear, NOT_IDENTIFIED, word)
+            caveats["log_odds_ratio"] = caveats["gate_coef"]
+        return caveats
+
+    def describe(self) -> tuple[str, str]:
+        """One line for the model and one for the prior."""
+        if self.terms:
+            return (
+                "component ~ Categorical(softmax(gate_intercept + gate_coef · covariates))",
+                f"gate logits per standardised covariate ~ ZeroSumNormal({self.spread:g})",
+            )
+        return "component ~ Categorical(weights)", f"weights ~ Dirichlet({self.concentration:g})"
+
+
+def with_ones(terms: np.ndarray) -> np.ndarray:
+    """(n, P) terms as a contiguous (1 + P, n) design."""
+    design = np.ones((1 + terms.shape[1], len(terms)))
+    design[1:] = terms.T
+    return design
+
+
+def draw_from(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One category for each column of ``probabilities`` (K, n)."""
+    return (rng.random(probabilities.shape[1]) > probabilities.cumsum(axis=0)[:-1]).sum(axis=0)
+
+
+def _total_shares(logits: np.ndarray, rows: Rows) -> np.ndarray:
+    return np.array([softmax(draw @ rows.gate_inputs)[0] @ rows.weights for draw in logits])

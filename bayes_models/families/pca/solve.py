@@ -1,0 +1,221 @@
+"""From a table to a PCA fit: where EM starts, and the canonical form of where it ends."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayes_models.em.climb import Run
+from bayes_models.em.search import Climber
+from bayes_models.estimator import Solution
+from bayes_models.families.pca import equations, spectrum
+from bayes_models.families.pca.equations import LEAST_NOISE, Params, Rows
+from bayes_models.families.pca.family import PCAFamily, PCAPrior, with_fixed_signs
+from bayes_models.families.pca.spectrum import Spectrum, Survey
+from bayes_models.inputs.blocks import Blocks
+from bayes_models.inputs.moments import Moments, redundant_columns
+from bayes_models.inputs.source import Source, draw_rows
+from bayes_models.limits import require_memory
+from bayes_models.options import listing, read_start
+
+
+def solve(
+    source: Source,
+    climber: Climber,
+    ard: bool,
+    n_components: int | None,
+    prior: PCAPrior,
+    init: Mapping[str, Any] | None,
+) -> Solution:
+    found = spectrum.survey(source, source.header.X.columns)
+    if n_components is None and init is not None and np.ndim(init.get("loadings")) == 2:
+        n_components = np.shape(init["loadings"])[1]
+    family = _learn_family(source, found, ard, n_components, prior)
+    redundant = _redundant(family, source, found)
+    filled = (
+        found if found.spectrum else spectrum.survey(source, family.columns, found.moments.mean)
+    )
+    assert filled.spectrum is not None
+    shape = filled.spectrum._replace(variances=filled.spectrum.variances / family.scale**2)
+    mean = (found.moments.mean - family.origin) / family.scale
+
+    if ard and found.spectrum is None and init is None:
+        guess = len(spectrum.ard_fixed_point(shape.padded(), family.size, family.count)[0])
+        family = replace(family, rank=min(family.size, guess + 4))
+    if found.spectrum is None:
+        what = f"PCA with missing cells, {family.n_features:,} columns and {family.rank} components"
+        require_memory(16 * (family.n_features + 256) * family.rank**2, what, "Lower n_components.")
+    blocks = family.blocks(source, found)
+
+    if init is not None:
+        start = _given_start(family, init, _likelihood_start(family, shape, mean, family.size))
+    elif not ard:
+        start = _likelihood_start(family, shape, mean, family.size)
+    elif found.spectrum is not None:
+        start = _ard_start(family, shape, mean, found.moments, redundant)
+    else:
+        start = _ard_start_with_holes(family, shape, mean, blocks, climber, redundant)
+    (run,) = climber.run(family, [start], blocks)
+
+    params = _canonical(family, run)
+    family = replace(family, rank=int(params.loadings.any(axis=1).sum()))
+    run = replace(run, point=run.point._replace(params=params))
+    return Solution(
+        family, blocks, run, problems=_problems(params), notes=_notes(family, redundant)
+    )
+
+
+def _learn_family(
+    source: Source, found: Survey, ard: bool, n_components: int | None, prior: PCAPrior
+) -> PCAFamily:
+    columns, moments = source.header.X.columns, found.moments
+    if found.count == 0:
+        raise ValueError("No cell is left to fit: all are missing or have sample_weight zero.")
+    if empty := [
+        name for name, weight in zip(columns.names, moments.weight, strict=True) if not weight
+    ]:
+        raise ValueError(f"Column {listing(empty)} is all missing (NaN). Leave it out.")
+    spread = float(np.sqrt((moments.sd() ** 2).mean()))
+    if spread == 0:
+        raise ValueError(
+            f"Every column is constant (n_samples={source.n_rows}), so there is nothing to fit."
+        )
+    n_features = len(columns.names)
+    n_rows = found.count if found.count > n_features + 1 else max(found.count, _n_weighted(source))
+    most = int(min(n_rows, n_features)) - 1
+    if n_components is None:
+        n_components = max(min(int(n_rows) - 2, most if ard else min(most, 2)), 0)
+    elif n_components > most:
+        raise ValueError(
+            f"n_components={n_components} leaves nothing for the noise: with n_samples={n_rows:g} "
+            f"and n_features={n_features} it can be at most {most}."
+        )
+    location = moments.mean if prior.location is None else np.full(n_features, prior.location)
+    size = int(n_components)
+    scale = prior.scale or spread
+    return PCAFamily(columns, size, ard, tuple(location.tolist()), scale, found.count, prior, size)
+
+
+def _n_weighted(source: Source) -> int:
+    if source.header.sample_weight is None:
+        return 0
+    return source.chunks(2**16).reduce(lambda chunk: len(chunk.X), int.__add__)
+
+
+def _redundant(family: PCAFamily, source: Source, found: Survey) -> np.ndarray:
+    """Constant columns, and a few that follow exactly from others. Many mean noiseless data."""
+    constant, moments = found.moments.sd() == 0, found.moments
+    if found.spectrum is None and family.n_features <= 200:
+        data = draw_rows(source, family.code, 5000, 2**14)
+        data = data.rows(~data.missing().any(axis=1))
+        if data.n_rows < 2 * family.n_features:
+            return constant
+        moments = Moments.of(data.values, data.weights, cross=True)
+    if moments.scatter.ndim == 1 or found.count <= family.n_features + 1:
+        return constant
+    redundant = redundant_columns(moments)[0] & ((moments.sd() > 0) | constant)
+    return redundant if 3 * (redundant & ~constant).sum() <= (~constant).sum() else constant
+
+
+def _start(
+    family: PCAFamily, shape: Spectrum, mean: np.ndarray, lengths: np.ndarray, noise: float
+) -> Params:
+    return family.with_alpha(Params(mean, shape.loadings(lengths, family.size), noise, np.zeros(0)))
+
+
+def _likelihood_start(family: PCAFamily, shape: Spectrum, mean: np.ndarray, width: int) -> Params:
+    return _start(family, shape, mean, *spectrum.maximum_likelihood(shape.padded(), width))
+
+
+def _ard_start(
+    family: PCAFamily, shape: Spectrum, mean: np.ndarray, moments: Moments, redundant: np.ndarray
+) -> Params:
+    """The rank is chosen without the redundant columns: their zero eigenvalues would pass for a
+    noise level of zero, and keep every column alive."""
+    variances, size = shape.padded(), family.size
+    if redundant.any():
+        kept = ~redundant
+        reduced = variances[: kept.sum()]
+        if moments.scatter.ndim == 2:
+            covariance = moments.scatter[np.ix_(kept, kept)] / (family.count * family.scale**2)
+            reduced = Spectrum.of(covariance).variances
+        size = len(spectrum.ard_fixed_point(reduced, min(size, len(reduced) - 1), family.count)[0])
+    return _start(family, shape, mean, *spectrum.ard_fixed_point(variances, size, family.count))
+
+
+def _ard_start_with_holes(
+    family: PCAFamily,
+    shape: Spectrum,
+    mean: np.ndarray,
+    blocks: Blocks[Rows],
+    climber: Climber,
+    redundant: np.ndarray,
+) -> Params:
+    """Start with a few more columns than the mean-filled table shows, and with twice as many for
+    as long as ARD keeps them all. A pass costs the square of their number."""
+    kept = ~redundant
+    most, width = min(family.size, int(kept.sum()) - 1), family.rank
+    reduced = blocks.map(partial(_only_columns, kept)) if redundant.any() else blocks
+    while True:
+        width = min(width, most)
+        start = _likelihood_start(family, shape, mean, width)
+        start = family.with_alpha(start._replace(mean=mean[kept], loadings=start.loadings[:, kept]))
+        (run,) = climber.loosened().run(family, [start], reduced)
+        rank = int(run.point.params.loadings.any(axis=1).sum())
+        if rank < width or width == most:
+            return _likelihood_start(family, shape, mean, rank) if redundant.any() else run  # type: ignore[return-value]
+        width *= 2
+
+
+def _only_columns(kept: np.ndarray, rows: Rows) -> Rows:
+    if not len(rows.seen):
+        return rows._replace(values=rows.values[kept], n_seen=rows.n_seen - (~kept).sum())
+    return rows._replace(values=rows.values[kept], seen=rows.seen[kept], n_seen=kept @ rows.seen)
+
+
+def _given_start(family: PCAFamily, init: Mapping[str, Any], start: Params) -> Params:
+    defaults = {
+        "mean": family.origin + family.scale * start.mean,
+        "loadings": family.scale * start.loadings.T,
+        "noise_variance": np.array(family.scale**2 * start.noise),
+        **({"alpha": np.ones(family.size)} if family.ard else {}),
+    }
+    values = read_start(init, defaults, positive=["noise_variance", "alpha"])
+    params = family.from_named({"center": values.pop("mean"), **values})
+    params = params._replace(noise=float(params.noise))
+    return params if "alpha" in init else family.with_alpha(params)
+
+
+def _canonical(family: PCAFamily, run: Run) -> Params:
+    """Longest column first, with fixed signs. Only a converged W is rotated to be orthogonal, so
+    that n plain iterations give the book's own W."""
+    params, loadings = run.point.params, np.zeros_like(run.point.params.loadings)
+    live = params.loadings[params.loadings.any(axis=1)]
+    if run.converged:
+        live = equations.principal_columns(live)
+    loadings[: len(live)] = with_fixed_signs(
+        live[np.argsort(-(live**2).sum(axis=1), kind="stable")]
+    )
+    return family.with_alpha(params._replace(loadings=loadings))
+
+
+def _problems(params: Params) -> tuple[str, ...]:
+    if params.noise > 10 * LEAST_NOISE:
+        return ()
+    return (
+        "The components explain the data exactly, so the noise variance is at its floor and "
+        "densities mean little. Lower n_components, or drop redundant columns.",
+    )
+
+
+def _notes(family: PCAFamily, redundant: np.ndarray) -> tuple[str, ...]:
+    if not redundant.any():
+        return ()
+    names = listing(np.array(family.columns.names, object)[redundant])
+    unused = "They play no part in choosing the rank, but they" if family.ard else "They"
+    return (
+        f"The column(s) {names} are constant or follow exactly from others. {unused} pull the "
+        "noise variance down; drop them for an unbiased value.",
+    )

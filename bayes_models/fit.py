@@ -1,0 +1,89 @@
+"""The record of one fit: what an estimator holds, a posterior copies and a file stores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayes_models.em.climb import Params, Point, Rows, evaluate
+from bayes_models.em.search import Restart
+from bayes_models.errors import summary_table
+from bayes_models.family import Family, Named
+from bayes_models.inputs.blocks import Blocks
+
+_QUICK_WORK = 2e9
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The plain facts of a fit. ``count`` is the total weight of the rows, or the groups.
+
+    ``problems`` cast doubt on the model as a whole; ``notes`` limit a part of it.
+    """
+
+    estimator: str
+    options: dict[str, Any]
+    seed: int
+    count: float
+    log_likelihood: float
+    history: tuple[float, ...]
+    converged: bool
+    restarts: tuple[Restart, ...] = ()
+    problems: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass
+class Fit:
+    """``rivals`` are other optima nearly as good, each with how far its objective falls short.
+
+    The training data are reached only through ``training``, which no file or pickle keeps.
+    """
+
+    family: Family
+    params: Params
+    estimates: Named
+    outcome: Outcome
+    rivals: tuple[tuple[float, Params], ...] = ()
+    errors: pd.DataFrame | None = None
+    training: Callable[[], Blocks[Rows]] | None = field(default=None, repr=False)
+
+    def point_on(self, blocks: Blocks[Rows]) -> Point | None:
+        """The fit with its statistics, or None if these are not the data that it was fitted to."""
+        (stats,) = evaluate(self.family.e_step, [self.params], blocks)
+        found = [stats.count, stats.log_likelihood]
+        expected = [self.outcome.count, self.outcome.log_likelihood]
+        if not np.allclose(found, expected, rtol=1e-9, atol=1e-9 * stats.count):
+            return None
+        return Point(self.params, stats, stats.log_likelihood + self.family.log_prior(self.params))
+
+    def summary(self, blocks: Blocks[Rows] | None = None) -> pd.DataFrame:
+        if self.errors is None:
+            if blocks is None and self.training is not None:
+                blocks = self.training()
+            if blocks is None or (point := self.point_on(blocks)) is None:
+                raise ValueError(
+                    "Standard errors need the training data, which are absent or have changed "
+                    "since the fit. Pass them, as in summary(X)."
+                )
+            self.errors = summary_table(self.family, point, self.estimates, blocks)
+        return self.errors.copy()
+
+    def quick_summary(self) -> pd.DataFrame | None:
+        """The summary if it is known or takes a few seconds at most, else None."""
+        size = self.family.n_parameters(self.params)
+        if self.errors is None and size**2 * (size + self.outcome.count) > _QUICK_WORK:
+            return None
+        try:
+            return self.summary()
+        except ValueError:
+            return None
+
+    def with_training(self, blocks: Blocks[Rows]) -> Self:
+        estimates = {name: value.copy() for name, value in self.estimates.items()}
+        return replace(self, estimates=estimates, training=lambda: blocks)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"errors": self.quick_summary(), "training": None}

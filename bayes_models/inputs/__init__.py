@@ -1,0 +1,1 @@
+"""Users' tables to checked arrays: names, coding, missing cells, weights, blocks of rows."""

@@ -1,0 +1,190 @@
+"""The coding of binary and categorical items, frozen at fit."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayes_models.inputs.data import Chunk, Data
+from bayes_models.inputs.levels import (
+    MOST_LEVELS,
+    Key,
+    Levels,
+    find_levels,
+    key_of,
+    merge_levels,
+    number_cells,
+    sort_key,
+)
+from bayes_models.inputs.predictors import Predictors
+from bayes_models.inputs.source import Source
+from bayes_models.inputs.table import Columns, Table
+from bayes_models.options import listing
+
+type Labels = tuple[bool | int | float | str, ...]
+
+CELLS_PER_CHUNK = 2**22
+_NO_AND_YES = (
+    ("no", "yes"),
+    ("n", "y"),
+    ("false", "true"),
+    ("f", "t"),
+    ("absent", "present"),
+    ("disagree", "agree"),
+    ("incorrect", "correct"),
+    ("wrong", "right"),
+    ("negative", "positive"),
+    ("fail", "pass"),
+    ("off", "on"),
+    ("low", "high"),
+)
+_NOT_BINARY = (
+    "If it marks a missing value, make it NaN (--na on the command line); for grey levels or "
+    "counts set binarize; for items with more levels use CategoricalMixture."
+)
+
+
+def chunk_rows(n_items: int) -> int:
+    return int(np.clip(CELLS_PER_CHUNK // n_items, 256, 32768))
+
+
+@dataclass(frozen=True)
+class ItemCoding:
+    """Which value of each column is level 0, level 1 and so on."""
+
+    columns: Columns
+    levels: tuple[Labels, ...]
+    threshold: float | None = None
+    covariates: Predictors | None = None
+
+    @classmethod
+    def learn(cls, source: Source, *, binary: bool, threshold: float | None) -> "ItemCoding":
+        table = source.header.X
+        names = table.columns.names
+        chunks = source.chunks(chunk_rows(len(names)))
+        found = chunks.reduce(
+            lambda chunk: find_levels(_thresholded(chunk.X, threshold)), merge_levels
+        )
+        if not any(found):
+            raise ValueError("No cell is left to fit: all are missing or have sample_weight zero.")
+        for name, levels in zip(names, found, strict=True):
+            if not levels:
+                raise ValueError(f"Column {name!r} is all missing (NaN). Leave it out.")
+            if np.inf in levels or -np.inf in levels:
+                raise ValueError(f"Column {name!r} holds inf. Make it NaN if it is missing.")
+        if binary:
+            labels = _binary_levels(names, found)
+        else:
+            labels = tuple(_ordered_levels(table, *column) for column in enumerate(found))
+        gate = None if source.header.covariates is None else Predictors.learn(source, "covariates")
+        return cls(table.columns, labels, threshold, gate)
+
+    def apply(self, chunk: Chunk) -> Data:
+        table = _thresholded(chunk.X.select(self.columns), self.threshold)
+        codes = number_cells(table, self.levels, "Make it NaN if it is missing, or fit again")
+        return Data(codes, chunk.weights(), covariates=self.gate_terms(chunk.covariates))
+
+    def gate_terms(self, given: Table | None) -> np.ndarray | None:
+        if self.covariates is None:
+            if given is not None:
+                raise ValueError("The model was fitted without covariates.")
+            return None
+        if given is None:
+            names = listing(self.covariates.columns.names)
+            raise ValueError(f"The model needs its covariates: {names}.")
+        return self.covariates.terms(given, "covariates")
+
+    def labels(self, codes: np.ndarray) -> np.ndarray:
+        """Complete rows of level numbers in the user's own values."""
+        if self.threshold is not None:  # values that ``binarize`` reads back as 0 and 1
+            low = np.floor(self.threshold)
+            return (low + codes).astype(int)
+        values = pd.Series([level for levels in self.levels for level in levels]).to_numpy()
+        starts = np.cumsum([0, *map(len, self.levels)])[:-1]
+        return values[starts + codes]
+
+
+def _thresholded(table: Table, threshold: float | None) -> Table:
+    if threshold is None:
+        return table
+    numbers = table.numbers()
+    table.refuse(np.isinf(numbers), "but inf cannot be binarized. Make it NaN if it is missing")
+    above = (numbers > threshold).view(np.uint8)
+    if (missing := np.isnan(numbers)).any():
+        above = np.where(missing, np.float32(np.nan), above)
+    return Table(above, table.columns, table.row_numbers)
+
+
+def _ordered_levels(table: Table, position: int, levels: Levels) -> Labels:
+    """The levels in use: in the order of a pandas categorical, else sorted."""
+    if len(levels) > MOST_LEVELS:
+        raise ValueError(
+            f"Column {table.columns.names[position]!r} has more than {MOST_LEVELS} distinct "
+            "values, like an ID or a measurement. Leave it out, or cut it into levels."
+        )
+    keys = sorted(levels, key=sort_key)
+    if table.is_frame and isinstance(
+        dtype := table.cells.dtypes.iloc[position], pd.CategoricalDtype
+    ):
+        declared = [key_of(category) for category in dtype.categories]
+        keys.sort(key=lambda key: declared.index(key) if key in declared else len(declared))
+    return tuple(levels[key] for key in keys)
+
+
+def _binary_levels(names: tuple[str, ...], found: list[Levels]) -> tuple[Labels, ...]:
+    """The (0, 1) pair of each column. Columns of numbers share one pair, so that a stray code
+    is caught even in a column that lacks one of the two proper values."""
+    is_numeric = [all(type(level) is not bool for level in levels.values()) for levels in found]
+    numeric = _numeric_pair([levels for levels, ok in zip(found, is_numeric, strict=True) if ok])
+    word_pairs = [
+        *_NO_AND_YES,
+        *(
+            tuple(sorted(levels, key=sort_key))
+            for levels in found
+            if len(levels) == 2 and all(isinstance(key, str) for key in levels)
+            if not _half_known(levels)
+        ),
+    ]
+    pairs = []
+    for name, levels, plain in zip(names, found, is_numeric, strict=True):
+        if not plain:
+            pair: tuple[Key, ...] = (0.0, 1.0)
+        elif any(isinstance(key, float) for key in levels):
+            pair = numeric
+        else:
+            pair = max(word_pairs, key=lambda words: len(levels.keys() & set(words)))
+            if not levels.keys() & set(pair):
+                pair = (
+                    (f"not {first}", first) if len(levels) == 1 and (first := min(levels)) else ()
+                )
+                pair = pair or tuple(sorted(levels, key=sort_key)[:2])
+        labels = tuple(levels.get(key, _default_label(key, plain)) for key in pair)
+        if strays := [level for key, level in levels.items() if key not in pair]:
+            raise ValueError(
+                f"Column {name!r} holds {listing(strays, 3)}, but binary items have two values, "
+                f"here {labels[0]!r} and {labels[1]!r}. {_NOT_BINARY}"
+            )
+        pairs.append(labels)
+    return tuple(pairs)
+
+
+def _half_known(levels: Levels) -> bool:
+    """ "yes" beside "unsure" is a third value of a yes/no item, not a coding of its own."""
+    return any(len(levels.keys() & set(pair)) == 1 for pair in _NO_AND_YES[:3:2])
+
+
+def _default_label(key: Key, plain: bool) -> bool | int | float | str:
+    if isinstance(key, str):
+        return key
+    return (int(key) if key.is_integer() else key) if plain else bool(key)
+
+
+def _numeric_pair(found: list[Levels]) -> tuple[float, float]:
+    usual = [(0.0, 1.0), (1.0, 2.0), (-1.0, 1.0), (0.0, 255.0)]
+    uses = Counter(key for levels in found for key in levels if isinstance(key, float))
+    if len(uses) == 2:
+        return min(uses), max(uses)
+    common = [key for key, _ in uses.most_common(2)] or [1.0]
+    commonest = (min(common), max(common)) if len(common) == 2 else (0.0, common[0])
+    return max([*usual, commonest], key=lambda pair: sum(uses[key] for key in set(pair)))

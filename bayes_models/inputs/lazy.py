@@ -1,0 +1,169 @@
+"""Dask arrays and DataFrames as a source. Importing this module imports Dask."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import dask
+import dask.array as da
+import dask.bag as db
+import numpy as np
+import psutil
+from dask.base import get_scheduler
+from dask.delayed import Delayed
+
+from bayes_models.inputs.data import Chunk
+from bayes_models.inputs.source import Code, LocalSource
+
+
+@dataclass(frozen=True)
+class LazyBlocks[T]:
+    """A bag whose partitions are lists of blocks."""
+
+    bag: db.Bag
+    source: "LazySource"
+
+    def map[U](self, function: Callable[[T], U]) -> "LazyBlocks[U]":
+        return LazyBlocks(self.bag.map(function), self.source)
+
+    def reduce[U](self, function: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
+        return self.bag.map(function).fold(merge, split_every=16).compute(scheduler=_scheduler())
+
+    def keep(self) -> "LazyBlocks[T]":
+        # A cluster's workers spill to disk; local schedulers would hold everything in this process.
+        on_cluster = hasattr(getattr(_scheduler(), "__self__", None), "futures")
+        if on_cluster or 16 * self.source.n_cells() < psutil.virtual_memory().available / 4:
+            return replace(self, bag=self.bag.persist(scheduler=_scheduler()))
+        return self
+
+
+def _scheduler() -> Callable[..., Any]:
+    """The active scheduler, else threads as for arrays: a bag's own default is processes."""
+    return get_scheduler(cls=da.Array)
+
+
+@dataclass(frozen=True)
+class LazySource:
+    X: Any
+    header: Chunk
+    partitions: list[Delayed]
+    n_threads: int = 1
+
+    @classmethod
+    def open(cls, X: Any, vector_is_column: bool, companions: dict[str, Any]) -> Self:
+        if companions.get("groups") is not None:
+            raise ValueError("groups need all rows in memory. Pass X.compute() instead.")
+        if isinstance(X, da.Array) and X.ndim == 2:
+            X = X.rechunk({1: -1})
+        given = {role: value for role, value in companions.items() if value is not None}
+        pieces = {role: _pieces_like(X, value, role) for role, value in given.items()}
+        read = dask.delayed(Chunk.read, pure=True)
+        partitions = [
+            read(piece, vector_is_column, **{role: pieces[role][index] for role in pieces})
+            for index, piece in enumerate(_pieces(X))
+        ]
+        empty = {role: _without_rows(value) for role, value in given.items()}
+        return cls(X, Chunk.read(_without_rows(X), vector_is_column, **empty), partitions)
+
+    @cached_property
+    def n_rows(self) -> int:
+        if not (n_rows := sum(_lengths(self.X))):
+            raise ValueError("X has no rows (0 samples).")
+        return n_rows
+
+    def chunks(self, size: int) -> LazyBlocks[Chunk]:
+        cut = dask.delayed(_cut, pure=True)
+        bag = db.from_delayed([cut(partition, size) for partition in self.partitions])
+        return LazyBlocks(bag, self)
+
+    def n_cells(self) -> int:
+        return self.n_rows * len(self.header.X.columns.names)
+
+    def gather(self, code: Code) -> None:
+        return None
+
+    def per_row(
+        self,
+        function: Callable[[Chunk], np.ndarray],
+        size: int,
+        shape: tuple[int, ...] = (),
+        dtype: type = float,
+    ) -> da.Array:
+        work = dask.delayed(partial(_per_row, function, size, shape, dtype))
+        lengths = (
+            self.X.chunks[0] if isinstance(self.X, da.Array) else [np.nan] * self.X.npartitions
+        )
+        return da.concatenate(
+            [
+                da.from_delayed(work(partition), (length, *shape), dtype)
+                for partition, length in zip(self.partitions, lengths, strict=True)
+            ]
+        )
+
+    def per_table(self, function: Callable[[Chunk], Any]) -> Any:
+        if isinstance(self.X, da.Array):
+            return self.per_row(function, 2**62, self.X.shape[1:], self.X.dtype)
+        from dask.dataframe import from_delayed
+
+        pieces = [dask.delayed(function)(partition) for partition in self.partitions]
+        return from_delayed(pieces, self.X._meta, self.X.divisions, verify_meta=False)
+
+    def detached(self) -> Self:
+        return self
+
+
+def _cut(partition: Chunk, size: int) -> list[Chunk]:
+    return list(LocalSource(partition).chunks(size)) if len(partition.X) else []
+
+
+def _per_row(
+    function: Callable[[Chunk], np.ndarray],
+    size: int,
+    shape: tuple[int, ...],
+    dtype: type,
+    partition: Chunk,
+) -> np.ndarray:
+    if len(partition.X) == 0:
+        return np.empty((0, *shape), dtype)
+    return LocalSource(partition).per_row(function, size, shape, dtype)
+
+
+def _pieces(collection: Any) -> list[Delayed]:
+    if isinstance(collection, da.Array) and collection.ndim == 2:
+        collection = collection.rechunk({1: -1})
+    return list(np.ravel(np.array(collection.to_delayed(), dtype=object)))
+
+
+def _lengths(collection: Any) -> list[int]:
+    if isinstance(collection, da.Array) and not np.isnan(collection.shape[0]):
+        return list(collection.chunks[0])
+    lengths = [dask.delayed(len)(piece) for piece in _pieces(collection)]
+    return list(dask.compute(*lengths, scheduler=_scheduler()))
+
+
+def _pieces_like(X: Any, companion: Any, role: str) -> list[Any]:
+    """Cut ``y``, weights or covariates at the rows where X is cut."""
+    lazy = dask.is_dask_collection(companion)
+    sized = isinstance(companion, da.Array) and not np.isnan(companion.shape[0])
+    if lazy and not sized:
+        if companion.npartitions != X.npartitions:
+            raise ValueError(
+                f"{role} has {companion.npartitions} partitions, but X has {X.npartitions}. "
+                "Take both from one Dask DataFrame, or repartition them alike."
+            )
+        return _pieces(companion)
+    lengths = _lengths(X)
+    if len(companion) != sum(lengths):
+        raise ValueError(f"{role} has {len(companion)} rows, but X has {sum(lengths)}.")
+    if lazy:
+        return _pieces(companion.rechunk({0: tuple(lengths)}))
+    ends = np.cumsum([0, *lengths])
+    rows = getattr(companion, "iloc", companion)
+    return [dask.delayed(rows[ends[i] : ends[i + 1]], traverse=False) for i in range(len(lengths))]
+
+
+def _without_rows(given: Any) -> Any:
+    if isinstance(given, da.Array):
+        return np.empty((0, *given.shape[1:]), given.dtype)
+    return given._meta if dask.is_dask_collection(given) else getattr(given, "iloc", given)[:0]

@@ -1,0 +1,66 @@
+"""Weighted means and scatter that merge across chunks without losing digits."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import linalg
+
+_ROUNDING = 1e-14
+
+
+class Moments(NamedTuple):
+    """Per column: the weight of its observed cells, their mean, and their squared deviations.
+
+    With ``cross=True`` the cells must be complete, and ``scatter`` is the whole matrix.
+    """
+
+    weight: np.ndarray
+    mean: np.ndarray
+    scatter: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, weights: np.ndarray, cross: bool = False) -> Self:
+        width = values.shape[1]
+        if len(values) == 0:
+            return cls(np.zeros(width), np.zeros(width), np.zeros((width,) * (1 + cross)))
+        if cross:
+            total = weights.sum()
+            mean = weights @ values / total
+            deviations = values - mean
+            if (weights != 1).any():
+                deviations *= np.sqrt(weights)[:, None]
+            return cls(np.full(width, total), mean, deviations.T @ deviations)
+        seen = ~np.isnan(values)
+        weight = weights @ seen
+        mean = weights @ np.where(seen, values, 0) / np.where(weight > 0, weight, 1)
+        return cls(weight, mean, weights @ np.where(seen, values - mean, 0) ** 2)
+
+    def merge(self, other: Self) -> Self:
+        weight = self.weight + other.weight
+        share = other.weight / np.where(weight > 0, weight, 1)
+        gap = other.mean - self.mean
+        pull = gap * self.weight * share
+        between = np.outer(gap, pull) if self.scatter.ndim == 2 else gap * pull
+        return type(self)(weight, self.mean + gap * share, self.scatter + other.scatter + between)
+
+    def squares(self) -> np.ndarray:
+        return np.diag(self.scatter) if self.scatter.ndim == 2 else self.scatter
+
+    def sd(self) -> np.ndarray:
+        """Standard deviations, exactly zero where the only spread is the mean's rounding."""
+        sd = np.sqrt(self.squares() / self.weight)
+        return np.where(sd > _ROUNDING * np.abs(self.mean), sd, 0.0)
+
+
+def redundant_columns(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
+    """Columns that are constant or follow from earlier ones, and all columns that take part."""
+    sd = moments.sd()
+    inverse_sd = np.divide(1, sd, out=np.zeros_like(sd), where=sd > 0)
+    correlation = moments.scatter / moments.weight * np.outer(inverse_sd, inverse_sd)
+    # The ridge keeps the factorisation going past a dependent column, whose pivot shows it.
+    root = linalg.cholesky(correlation + 1e-12 * np.eye(len(sd)), lower=True)
+    redundant = np.diag(root) ** 2 < 1e-9
+    if not redundant.any():
+        return redundant, redundant
+    relations = linalg.solve_triangular(root, np.eye(len(sd))[:, redundant], lower=True, trans="T")
+    return redundant, (np.abs(relations) > 1e-3 * np.abs(relations).max(axis=0)).any(axis=1)

@@ -1,0 +1,250 @@
+"""Predictors to standardised terms: dummies for text, powers for numbers, frozen at fit."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from math import comb
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import solve_triangular
+
+from bayes_models.inputs.data import MISSING_LEVEL, Chunk
+from bayes_models.inputs.levels import Levels, find_levels, merge_levels, number_cells, sort_key
+from bayes_models.inputs.moments import Moments, redundant_columns
+from bayes_models.inputs.source import Source, rows_per_block
+from bayes_models.inputs.table import Columns, Table
+from bayes_models.limits import require_memory
+from bayes_models.options import listing
+
+MOST_DUMMY_LEVELS = 50
+MOST_DEGREE = 20
+NOT_FINITE = "but NaN and inf cannot be fitted here. Drop the row or fill the cell"
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """How columns become terms. ``levels`` is empty for a numeric column.
+
+    A numeric column is standardised by ``center`` and ``scale`` before its powers are taken, and
+    then every term by ``term_center`` and ``term_scale``. A constant has scale 0 and is coded as 0.
+    """
+
+    columns: Columns
+    levels: tuple[tuple[bool | int | float | str, ...], ...]
+    degree: int
+    center: tuple[float, ...] = ()
+    scale: tuple[float, ...] = ()
+    term_center: tuple[float, ...] = ()
+    term_scale: tuple[float, ...] = ()
+    collinear: tuple[str, ...] = ()
+    n_redundant: int = 0
+
+    @classmethod
+    def learn(
+        cls, source: Source, role: str, degree: int = 1, positions: list[int] | None = None
+    ) -> "Predictors":
+        pick = partial(_pick, role, positions)
+        columns = pick(source.header).columns
+        n_powers = len(columns.names) * degree
+        way_out = "Lower degree, or use fewer columns."
+        require_memory(4 * n_powers**2, f"A regression on {n_powers:,} terms", way_out)
+        if degree > MOST_DEGREE:
+            raise ValueError(
+                f"degree={degree} gives {n_powers:,} terms, and powers above {MOST_DEGREE} cannot "
+                "be told apart in float64. Lower degree, or pass spline features."
+            )
+        chunks = source.chunks(rows_per_block(n_powers, 2**19))
+        levels = _dummy_levels(columns, chunks.map(pick).reduce(_text_levels, merge_levels))
+        coding = cls(columns, levels, degree)
+
+        def raw_moments(chunk: Chunk) -> Moments:
+            return Moments.of(coding._numbers(pick(chunk)), chunk.weights())
+
+        raw = chunks.reduce(raw_moments, Moments.merge)
+        if not raw.weight.all():
+            raise ValueError("No row is left to fit: every sample_weight is zero.")
+        scaled = replace(coding, center=tuple(raw.mean.tolist()), scale=tuple(raw.sd().tolist()))
+
+        def term_moments(chunk: Chunk) -> Moments:
+            return Moments.of(scaled._raw_terms(pick(chunk)).T, chunk.weights(), cross=True)
+
+        terms = chunks.reduce(term_moments, Moments.merge)
+        redundant, involved = redundant_columns(terms)
+        return replace(
+            scaled,
+            term_center=tuple(terms.mean.tolist()),
+            term_scale=tuple(terms.sd().tolist()),
+            collinear=tuple(np.array(scaled.names, object)[involved]),
+            n_redundant=int(redundant.sum()),
+        )
+
+    @cached_property
+    def layout(self) -> list[tuple[int, int]]:
+        """For each term its column, and its power or level number."""
+        return [
+            (position, order)
+            for position, levels in enumerate(self.levels)
+            for order in range(1, len(levels) or self.degree + 1)
+        ]
+
+    @cached_property
+    def names(self) -> list[str]:
+        def name(position: int, order: int) -> str:
+            column, levels = self.columns.names[position], self.levels[position]
+            if levels:
+                return f"{column}={levels[order]}"
+            return column if order == 1 else f"{column}^{order}"
+
+        return [name(*term) for term in self.layout]
+
+    def _numbers(self, table: Table) -> np.ndarray:
+        """The columns as finite numbers, with level numbers standing for text."""
+        text = [position for position, levels in enumerate(self.levels) if levels]
+        if text:
+            numbers = np.empty(table.cells.shape)
+            codes = number_cells(
+                table.take(text), [self.levels[position] for position in text], "Fit again with it"
+            )
+            numbers[:, text] = np.where(codes == MISSING_LEVEL, np.nan, codes)
+            if rest := [position for position, levels in enumerate(self.levels) if not levels]:
+                numbers[:, rest] = table.take(rest).numbers()
+        else:
+            numbers = table.numbers()
+        table.refuse(~np.isfinite(numbers), NOT_FINITE)
+        return numbers
+
+    def _raw_terms(self, table: Table) -> np.ndarray:
+        return self._expand(self._numbers(table))
+
+    def _expand(self, numbers: np.ndarray) -> np.ndarray:
+        """Powers and dummies, one term to a row."""
+        terms = np.empty((len(self.layout), len(numbers)))
+        inverse_scale = _inverse(self.scale)
+        for index, (position, order) in enumerate(self.layout):
+            if self.levels[position]:
+                terms[index] = numbers[:, position] == order
+            elif order == 1:
+                np.subtract(numbers[:, position], self.center[position], out=terms[index])
+                terms[index] *= inverse_scale[position]
+            else:
+                np.multiply(terms[index - 1], terms[index - order + 1], out=terms[index])
+        return terms
+
+    def terms(self, table: Table, role: str = "X") -> np.ndarray:
+        """The standardised terms, of shape (rows, terms)."""
+        return self.terms_at(self._numbers(table.select(self.columns, role)))
+
+    def terms_at(self, numbers: np.ndarray) -> np.ndarray:
+        terms = self._expand(numbers)
+        terms -= np.array(self.term_center)[:, None]
+        terms *= _inverse(self.term_scale)[:, None]
+        return terms.T
+
+    def axis(self) -> int | None:
+        """The column to plot against: the first numeric one that varies."""
+        varying = (p for p, levels in enumerate(self.levels) if not levels and self.scale[p] > 0)
+        return next(varying, None)
+
+    def values_on_axis(self, terms: np.ndarray, position: int) -> np.ndarray:
+        """A numeric column in the user's units, read back from its linear term."""
+        index = self.layout.index((position, 1))
+        linear = terms[:, index] * self.term_scale[index] + self.term_center[index]
+        return self.center[position] + self.scale[position] * linear
+
+    def terms_along(self, position: int, grid: np.ndarray) -> np.ndarray:
+        """Terms as one column runs over ``grid`` and all other terms stay at their means."""
+        numbers = np.tile(self.center, (len(grid), 1))
+        numbers[:, position] = grid
+        return self.terms_at(numbers) * [column == position for column, _ in self.layout]
+
+    @cached_property
+    def to_user(self) -> np.ndarray:
+        """Maps (intercept, coefficients of the terms) to those of the user's raw powers."""
+        size = len(self.layout) + 1
+        expand, standardise = np.eye(size), np.eye(size)
+        inverse_scale, inverse_term = _inverse(self.scale), _inverse(self.term_scale)
+        for index, (position, order) in enumerate(self.layout, start=1):
+            standardise[index, index] = inverse_term[index - 1]
+            standardise[index, 0] = -self.term_center[index - 1] * inverse_term[index - 1]
+            if not self.levels[position]:
+                for power in range(order + 1):
+                    shift = (-self.center[position]) ** (order - power)
+                    column = index - order + power if power else 0
+                    expand[index, column] = (
+                        comb(order, power) * shift * inverse_scale[position] ** order
+                    )
+        return standardise @ expand
+
+    @cached_property
+    def from_user(self) -> np.ndarray:
+        """The inverse of ``to_user``. A constant's coefficient goes into the intercept."""
+        forward = self.to_user.copy()
+        constants = np.flatnonzero(np.diag(forward) == 0)
+        for index in constants:
+            position, order = self.layout[index - 1]
+            value = self.center[position] ** order
+            forward[index, [0, index]] = -value, 1.0
+        inverse = solve_triangular(forward, np.eye(len(forward)), lower=True)
+        inverse[:, constants] = 0
+        return inverse
+
+    def notes(self, what: str) -> list[str]:
+        if not self.collinear:
+            return []
+        return [
+            f"The {what} {listing(self.collinear)} are constant or collinear, or outnumber the "
+            "rows, so their coefficients are not identified. Predictions are unaffected; drop "
+            "the redundant columns to read the coefficients."
+        ]
+
+    def describe(self, role: str) -> list[tuple[str, str]]:
+        def coding(position: int) -> str:
+            if levels := self.levels[position]:
+                return f"{role}; dummies for {listing(levels[1:])} against {levels[0]!r}"
+            return f"{role}; mean {self.center[position]:.4g}, sd {self.scale[position]:.4g}"
+
+        return [(name, coding(position)) for position, name in enumerate(self.columns.names)]
+
+
+def _inverse(scales: tuple[float, ...]) -> np.ndarray:
+    return np.array([1 / scale if scale else 0.0 for scale in scales])
+
+
+def _pick(role: str, positions: list[int] | None, chunk: Chunk) -> Table:
+    table = getattr(chunk, role)
+    return table if positions is None else table.take(positions)
+
+
+def _text_levels(table: Table) -> list[Levels]:
+    """The levels of columns that may be categories; a categorical's are marked as text."""
+    found: list[Levels] = [{} for _ in table.columns.names]
+    if table.plain() is None:
+        for position in range(len(found)):
+            dtype = table.column(position).dtype
+            if dtype.kind in "mM":
+                raise ValueError(
+                    f"Column {table.columns.names[position]!r} holds dates or durations. "
+                    "Convert it to a number, such as days since the start."
+                )
+            if dtype.kind not in "biuf":
+                found[position] = find_levels(table.take([position]))[0]
+                if isinstance(dtype, pd.CategoricalDtype):
+                    found[position] = found[position] | {"": ""}
+    return found
+
+
+def _dummy_levels(columns: Columns, found: list[Levels]) -> tuple[tuple, ...]:
+    coded = []
+    for name, levels in zip(columns.names, found, strict=True):
+        keys = sorted((key for key in levels if key != ""), key=sort_key)
+        n_words = sum(isinstance(key, str) for key in keys)
+        # Numbers with a word or two among them are a faulty numeric column, refused when read.
+        if "" not in levels and (n_words == 0 or len(keys) > 2 * n_words):
+            keys = []
+        if len(keys) > MOST_DUMMY_LEVELS:
+            raise ValueError(
+                f"Column {name!r} is text with more than {MOST_DUMMY_LEVELS} distinct values, "
+                f"such as {levels[keys[-1]]!r}. Leave it out if it is an ID, or make it numeric."
+            )
+        coded.append(tuple(levels[key] for key in keys))
+    return tuple(coded)

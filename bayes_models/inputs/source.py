@@ -1,0 +1,139 @@
+"""The data arguments of one call, cut into chunks of rows."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any, Protocol
+
+import joblib
+import numpy as np
+import psutil
+
+from bayes_models.inputs.blocks import Blocks, LocalBlocks
+from bayes_models.inputs.data import Chunk, Data
+from bayes_models.inputs.table import in_form_of
+
+type Code = Callable[[Chunk], Data]
+
+_LEAST_ROOM = 64 * 2**20
+_CELLS_WORTH_COPYING = 10**6
+
+
+class Source(Protocol):
+    @property
+    def header(self) -> Chunk:
+        """Names and types of the columns; it may have no rows."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    @property
+    def n_threads(self) -> int: ...
+
+    def chunks(self, size: int) -> Blocks[Chunk]:
+        """The rows of positive weight, at most ``size`` to a chunk."""
+
+    def gather(self, code: Code) -> Data | None:
+        """All informative rows as one ``Data``; None if they are not in this process."""
+
+    def per_row(
+        self,
+        function: Callable[[Chunk], np.ndarray],
+        size: int,
+        shape: tuple[int, ...] = (),
+        dtype: type = float,
+    ) -> Any:
+        """An array with one entry of the given shape for every row."""
+
+    def per_table(self, function: Callable[[Chunk], Any]) -> Any:
+        """``function`` rewrites the cells of X; the result has the form that X came in."""
+
+    def detached(self) -> "Source":
+        """A source that is safe to remember after the call."""
+
+
+def open_source(X: Any, *, n_jobs: int | None, vector_is_column: bool, **companions: Any) -> Source:
+    if hasattr(X, "__dask_graph__"):
+        from bayes_models.inputs.lazy import LazySource
+
+        return LazySource.open(X, vector_is_column, companions)
+    whole = Chunk.read(X, vector_is_column, **companions)
+    if len(whole.X) == 0:
+        raise ValueError("X has no rows (0 samples).")
+    return LocalSource(whole, joblib.effective_n_jobs(n_jobs), partial(in_form_of, X))
+
+
+@dataclass(frozen=True)
+class LocalSource:
+    header: Chunk
+    n_threads: int = 1
+    restore: Callable[[Any], Any] = np.asarray
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.header.X)
+
+    def _cut(self, size: int) -> LocalBlocks[Chunk]:
+        if self.header.groups is not None:  # a group's rows may be anywhere in the table
+            size = self.n_rows
+        makers = [partial(self.header.rows, span) for span in _even_spans(self.n_rows, size)]
+        # Coded blocks are kept while they cost about a byte for four cells; others are recoded.
+        room = min(self._n_cells() / 4, psutil.virtual_memory().total / 8) if makers[1:] else 0
+        return LocalBlocks(makers, self.n_threads, max(room, _LEAST_ROOM))
+
+    def _n_cells(self) -> int:
+        return self.n_rows * len(self.header.X.columns.names)
+
+    def chunks(self, size: int) -> LocalBlocks[Chunk]:
+        return self._cut(size).map(Chunk.weighted_rows)
+
+    def gather(self, code: Code) -> Data:
+        return Data.join(list(self.chunks(65536).map(code).map(Data.informative)))
+
+    def per_row(
+        self,
+        function: Callable[[Chunk], np.ndarray],
+        size: int,
+        shape: tuple[int, ...] = (),
+        dtype: type = float,
+    ) -> np.ndarray:
+        return np.concatenate(list(self._cut(size).map(function))).astype(dtype, copy=False)
+
+    def per_table(self, function: Callable[[Chunk], Any]) -> Any:
+        return self.restore(function(self.header))
+
+    def detached(self) -> "LocalSource":
+        if self._n_cells() > _CELLS_WORTH_COPYING:
+            return self
+        return replace(self, header=copy.deepcopy(self.header), restore=np.asarray)
+
+
+def cut_data(data: Data, size: int, n_threads: int = 1) -> LocalBlocks[Data]:
+    spans = [slice(None)] if data.groups is not None else _even_spans(data.n_rows, size)
+    return LocalBlocks([partial(data.rows, span) for span in spans], n_threads, _LEAST_ROOM)
+
+
+def _even_spans(n_rows: int, size: int) -> list[slice]:
+    ends = np.linspace(0, n_rows, -(-n_rows // size) + 1).astype(int)
+    return [slice(start, stop) for start, stop in pairwise(ends)]
+
+
+def draw_rows(source: Source, code: Code, about: int, size: int) -> Data:
+    """A random share of about ``about`` rows, reweighted to stand for the whole."""
+    share = min(1.0, about / source.n_rows)
+
+    def thin(chunk: Chunk) -> list[Data]:
+        first = chunk.X.row_numbers[0] if len(chunk.X) else 0
+        if share < 1 and chunk.groups is None:
+            chunk = chunk.rows(np.random.default_rng(first).random(len(chunk.X)) < share)
+        return [code(chunk).informative()]
+
+    sample = Data.join(source.chunks(size).reduce(thin, list.__add__))
+    return sample if sample.groups is not None else sample._replace(weights=sample.weights / share)
+
+
+def rows_per_block(width: int, cells: int = 2**17) -> int:
+    """How many rows of ``width`` working numbers stay in the processor's cache together."""
+    return max(cells // max(width, 1), 64)

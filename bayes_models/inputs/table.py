@@ -1,0 +1,198 @@
+"""One view of every kind of table: arrays, lists, pandas, polars and SciPy sparse."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayes_models.options import ModelWarning, listing
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Column names, and whether they are the user's own or only stand for positions."""
+
+    names: tuple[str, ...]
+    named: bool
+
+    def locate(self, wanted: "Columns", role: str = "X") -> list[int]:
+        """Where each of the ``wanted`` columns stands among these."""
+        if self.named and wanted.named:
+            position = {name: index for index, name in enumerate(self.names)}
+            if absent := [name for name in wanted.names if name not in position]:
+                raise ValueError(
+                    f"{role} lacks the column(s) {listing(absent)} that the model was fitted on; "
+                    f"it has {listing(self.names)}."
+                )
+            return [position[name] for name in wanted.names]
+        if len(self.names) != len(wanted.names):
+            raise ValueError(
+                f"{role} has {len(self.names)} features, but the model is expecting "
+                f"{len(wanted.names)} features as input: {listing(wanted.names)}."
+            )
+        if wanted.named and len(wanted.names) > 1:
+            warnings.warn(
+                f"{role} has no column names; its columns are taken to be {listing(wanted.names)}.",
+                ModelWarning,
+                stacklevel=2,
+            )
+        return list(range(len(self.names)))
+
+
+@dataclass(frozen=True)
+class Table:
+    """A user's table, never modified, with the number of each row for messages."""
+
+    cells: Any
+    columns: Columns
+    row_numbers: Sequence[int] | np.ndarray
+
+    def __len__(self) -> int:
+        return self.cells.shape[0]
+
+    @property
+    def is_frame(self) -> bool:
+        return isinstance(self.cells, pd.DataFrame)
+
+    def rows(self, index: slice | np.ndarray) -> "Table":
+        cells = self.cells.iloc[index] if self.is_frame else self.cells[index]
+        numbers = self.row_numbers if isinstance(index, slice) else np.asarray(self.row_numbers)
+        return replace(self, cells=cells, row_numbers=numbers[index])  # type: ignore[index]
+
+    def take(self, positions: list[int]) -> "Table":
+        if positions == list(range(self.cells.shape[1])):
+            return self
+        cells = self.cells.iloc[:, positions] if self.is_frame else self.cells[:, positions]
+        names = tuple(self.columns.names[position] for position in positions)
+        return replace(self, cells=cells, columns=replace(self.columns, names=names))
+
+    def select(self, wanted: Columns, role: str = "X") -> "Table":
+        return self.take(self.columns.locate(wanted, role))
+
+    def column(self, position: int) -> pd.Series:
+        if self.is_frame:
+            return self.cells.iloc[:, position]
+        return pd.Series(self.take([position]).dense()[:, 0])
+
+    def dense(self) -> np.ndarray:
+        return self.cells.toarray() if sparse.issparse(self.cells) else np.asarray(self.cells)
+
+    def plain(self) -> np.ndarray | None:
+        """The cells as one numeric array, or None if the columns must be read one by one."""
+        if not self.is_frame:
+            return self.dense() if self.cells.dtype.kind in "biuf" else None
+        dtypes = set(self.cells.dtypes)
+        kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in dtypes}
+        return self.cells.to_numpy() if kinds <= set("iuf") or kinds == {"b"} else None
+
+    def numbers(self) -> np.ndarray:
+        """The cells as float64, NaN where missing. May share memory with the user's table."""
+        plain = self.plain()
+        if plain is not None:
+            return plain.astype(float, copy=False)
+        return np.column_stack([self._parse(index) for index in range(self.cells.shape[1])])
+
+    def _parse(self, position: int) -> np.ndarray:
+        column = self.column(position)
+        if column.dtype.kind in "biuf":
+            return column.to_numpy(dtype=float, na_value=np.nan)
+        text = column.astype(object).map(lambda cell: str(cell).strip(), na_action="ignore")
+        numbers = pd.to_numeric(text.replace({"True": "1", "False": "0"}), errors="coerce")
+        unread = (numbers.isna() & text.notna() & (text != "")).to_numpy()
+        self.take([position]).refuse(
+            unread[:, None], "which is not a number. Correct it, or leave the column out"
+        )
+        return numbers.to_numpy(dtype=float, na_value=np.nan)
+
+    def refuse(self, bad: np.ndarray, why: str) -> None:
+        """Raise ``ValueError`` naming the first cell that ``bad`` marks, if there is one."""
+        if bad.any():
+            row, position = np.argwhere(bad)[0]
+            cell = self.column(position).iloc[row : row + 1].tolist()[0]
+            shown = "a missing value (NaN)" if pd.isna(cell) is True else repr(cell)
+            raise ValueError(
+                f"Column {self.columns.names[position]!r} holds {shown} in row "
+                f"{self.row_numbers[row]} (counting from 0), {why}."
+            )
+
+
+def columns_of(labels: Sequence[Any] | pd.Index) -> Columns:
+    if list(labels) == list(range(len(labels))):
+        return Columns(tuple(f"x{position}" for position in labels), named=False)
+    names = tuple(str(label) for label in labels)
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"The column name(s) {listing(repeated)} occur twice. Rename them.")
+    return Columns(names, named=True)
+
+
+def as_table(given: Any, role: str = "X", *, vector_is_column: bool = True) -> Table:
+    cells = given.to_pandas() if hasattr(given, "to_pandas") else given
+    if np.ma.isMaskedArray(cells):
+        cells = cells.astype(float).filled(np.nan)
+    if sparse.issparse(cells):
+        cells = sparse.csr_array(cells)
+    elif not isinstance(cells, pd.DataFrame | pd.Series | np.memmap):
+        cells = np.asarray(cells)
+        if cells.dtype.kind in "US":  # NumPy would turn a NaN among words into the word "nan"
+            cells = np.asarray(given, dtype=object)
+    if cells.ndim == 1 and vector_is_column:
+        cells = cells.to_frame() if isinstance(cells, pd.Series) else cells[:, None]
+    if cells.ndim != 2:
+        raise ValueError(
+            f"{role} must be a table of rows and columns, not of shape {cells.shape}. Reshape your "
+            "data: one row is X[[i]] or X.iloc[[i]], and one column is X[:, [j]]."
+        )
+    if cells.shape[1] == 0:
+        raise ValueError(
+            f"{role} has 0 feature(s) (shape={cells.shape}) while a minimum of 1 is required."
+        )
+    if isinstance(cells, pd.DataFrame):
+        cells, labels, dtypes = cells.copy(deep=False), cells.columns, set(cells.dtypes)
+    else:
+        labels, dtypes = range(cells.shape[1]), {cells.dtype}
+    if any(dtype.kind == "c" for dtype in dtypes):
+        raise ValueError(f"Complex data not supported, but {role} holds complex numbers.")
+    return Table(cells, columns_of(labels), range(cells.shape[0]))
+
+
+def as_column(given: Any, role: str) -> Table:
+    """``y``, weights or groups as a table of one column, named by its role if it has no name."""
+    table = as_table(given, role)
+    if table.cells.shape[1] != 1:
+        raise ValueError(f"{role} must be one column, not of shape {table.cells.shape}.")
+    return table if table.columns.named else replace(table, columns=Columns((role,), False))
+
+
+def in_form_of(given: Any, cells: np.ndarray | pd.DataFrame) -> Any:
+    """Return ``cells`` in the kind of container that the user passed."""
+    if hasattr(given, "to_pandas"):
+        return type(given)(cells)
+    return type(given)(cells) if sparse.issparse(given) else cells
+
+
+def fill_cells(table: Table, positions: list[int], holes: np.ndarray, values: np.ndarray) -> Any:
+    """A copy of the table's cells with ``values`` written into the ``holes`` and nowhere else."""
+    if not table.is_frame:
+        filled = np.array(table.dense())
+        rows, columns = np.nonzero(holes)
+        filled[rows, np.asarray(positions)[columns]] = values[rows, columns]
+        return filled
+    filled = table.cells.copy()
+    for index in np.flatnonzero(holes.any(axis=0)):
+        column = filled.iloc[:, positions[index]]
+        new = pd.Series(values[:, index], index=column.index).infer_objects()
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            column = column.cat.set_categories(column.cat.categories.union(new.unique(), False))
+        elif column.dtype.kind in "biu" and values.dtype.kind == "f":
+            column = column.astype("Float64")
+        elif column.dtype.kind == "f" and new.dtype.kind in "iuf":
+            new = new.astype(column.dtype)
+        elif column.dtype.kind == "f" or new.dtype.kind == "f":
+            column = column.astype(object)
+        filled.isetitem(positions[index], column.mask(holes[:, index], new.to_numpy()))
+    return filled

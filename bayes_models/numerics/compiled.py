@@ -1,0 +1,220 @@
+"""The loop form of each primitive. Importing this module imports numba."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from numba import extending
+
+from bayes_models.numerics import primitives
+from bayes_models.numerics.primitives import LEAST_EXPONENT
+
+# Sums may be reordered, so that loops vectorise, but NaN and inf keep their meaning.
+JIT_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp"}}
+
+
+def register_portable() -> None:
+    """Let compiled code call every ``@portable`` function imported so far."""
+    for function in primitives.PORTABLE:
+        _register(function)
+
+
+@cache
+def _register(function: Callable) -> None:
+    extending.register_jitable(**JIT_OPTIONS)(function)
+
+
+def _loop_form[F: Callable](loops: F) -> F:
+    primitive = getattr(primitives, loops.__name__)
+    extending.overload(primitive, jit_options=JIT_OPTIONS, strict=False)(lambda *types: loops)
+    return loops
+
+
+@_loop_form
+def softmax(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    n_classes, n_rows = logits.shape
+    peak, total = logits[0].copy(), np.zeros(n_rows)
+    for k in range(1, n_classes):
+        for n in range(n_rows):
+            peak[n] = max(peak[n], logits[k, n])
+    for k in range(n_classes):
+        for n in range(n_rows):
+            logits[k, n] = np.exp(max(logits[k, n] - peak[n], LEAST_EXPONENT))
+            total[n] += logits[k, n]
+    for k in range(n_classes):
+        for n in range(n_rows):
+            logits[k, n] /= total[n]
+    for n in range(n_rows):
+        peak[n] += np.log(total[n])
+    return logits, peak
+
+
+@_loop_form
+def add_column(matrix: np.ndarray, column: np.ndarray) -> np.ndarray:
+    for k in range(matrix.shape[0]):
+        shift = column[k]
+        for n in range(matrix.shape[1]):
+            matrix[k, n] += shift
+    return matrix
+
+
+@_loop_form
+def scale_rows(matrix: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    out = np.empty(matrix.shape)
+    for k in range(matrix.shape[0]):
+        for n in range(matrix.shape[1]):
+            out[k, n] = matrix[k, n] * factors[k]
+    return out
+
+
+@_loop_form
+def scale_columns(matrix: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    out = np.empty(matrix.shape)
+    for k in range(matrix.shape[0]):
+        for n in range(matrix.shape[1]):
+            out[k, n] = matrix[k, n] * factors[n]
+    return out
+
+
+@_loop_form
+def row_sums(matrix: np.ndarray) -> np.ndarray:
+    out = np.empty(matrix.shape[0])
+    for k in range(matrix.shape[0]):
+        total = 0.0
+        for n in range(matrix.shape[1]):
+            total += matrix[k, n]
+        out[k] = total
+    return out
+
+
+@_loop_form
+def row_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    out = np.empty(left.shape[0])
+    for k in range(left.shape[0]):
+        total = 0.0
+        for n in range(left.shape[1]):
+            total += left[k, n] * right[k, n]
+        out[k] = total
+    return out
+
+
+@_loop_form
+def column_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    out = np.zeros(left.shape[1])
+    for k in range(left.shape[0]):
+        for n in range(left.shape[1]):
+            out[n] += left[k, n] * right[k, n]
+    return out
+
+
+@_loop_form
+def sum_segments(matrix: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    out = np.zeros((matrix.shape[0], len(bounds) - 1))
+    for k in range(matrix.shape[0]):
+        for segment in range(len(bounds) - 1):
+            for n in range(bounds[segment], bounds[segment + 1]):
+                out[k, segment] += matrix[k, n]
+    return out
+
+
+@_loop_form
+def repeat_segments(matrix: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    out = np.empty((matrix.shape[0], bounds[-1]))
+    for k in range(matrix.shape[0]):
+        for segment in range(len(bounds) - 1):
+            for n in range(bounds[segment], bounds[segment + 1]):
+                out[k, n] = matrix[k, segment]
+    return out
+
+
+@_loop_form
+def outer_columns(matrix: np.ndarray) -> np.ndarray:
+    size, n_columns = matrix.shape
+    out = np.empty((size * size, n_columns))
+    for i in range(size):
+        for j in range(size):
+            for n in range(n_columns):
+                out[i * size + j, n] = matrix[i, n] * matrix[j, n]
+    return out
+
+
+@_loop_form
+def apply_stack(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    size, n_columns = vectors.shape
+    out = np.zeros(vectors.shape)
+    for i in range(size):
+        for j in range(size):
+            for n in range(n_columns):
+                out[i, n] += matrices[i * size + j, n] * vectors[j, n]
+    return out
+
+
+@_loop_form
+def invert_stack(matrices: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    n_matrices = matrices.shape[1]
+    log_determinant, factor = np.zeros(n_matrices), np.empty(n_matrices)
+    for j in range(size):
+        for n in range(n_matrices):
+            pivot = matrices[j * size + j, n] + 1
+            log_determinant[n] += np.log(pivot)
+            factor[n] = 1 / pivot
+            matrices[j * size + j, n] = 1
+        for k in range(size):
+            for n in range(n_matrices):
+                matrices[j * size + k, n] *= factor[n]
+        for i in range(size):
+            if i == j:
+                continue
+            for n in range(n_matrices):
+                factor[n] = matrices[i * size + j, n]
+                matrices[i * size + j, n] = 0
+            for k in range(size):
+                for n in range(n_matrices):
+                    matrices[i * size + k, n] -= factor[n] * matrices[j * size + k, n]
+    return matrices, log_determinant
+
+
+@_loop_form
+def concatenate(parts: tuple[np.ndarray, ...]) -> np.ndarray:
+    size = 0
+    for part in parts:
+        size += len(part)
+    out, at = np.empty(size), 0
+    for part in parts:
+        for value in part:
+            out[at] = value
+            at += 1
+    return out
+
+
+@_loop_form
+def subtract_row(matrix: np.ndarray, row: np.ndarray) -> np.ndarray:
+    for k in range(matrix.shape[0]):
+        for n in range(matrix.shape[1]):
+            matrix[k, n] -= row[n]
+    return matrix
+
+
+@_loop_form
+def scaled_squares(matrix: np.ndarray, factors: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    out = np.empty(matrix.shape)
+    for k in range(matrix.shape[0]):
+        for n in range(matrix.shape[1]):
+            out[k, n] = factors[k] * matrix[k, n] ** 2 + shifts[k]
+    return out
+
+
+@_loop_form
+def add_into(matrix: np.ndarray, other: np.ndarray) -> np.ndarray:
+    for k in range(matrix.shape[0]):
+        for n in range(matrix.shape[1]):
+            matrix[k, n] += other[k, n]
+    return matrix
+
+
+@_loop_form
+def multiply_into(matrix: np.ndarray, other: np.ndarray) -> np.ndarray:
+    for k in range(matrix.shape[0]):
+        for n in range(matrix.shape[1]):
+            matrix[k, n] *= other[k, n]
+    return matrix

@@ -1,0 +1,129 @@
+"""The few operations that need loops under numba and whole-array calls under NumPy.
+
+A function marked ``@portable`` is plain NumPy, built from these primitives and from calls that
+numba knows. EM runs it as it stands, with no compile wait; NUTS compiles the same source.
+``compiled.py`` holds the loop form of each primitive. Rows lie on the last axis throughout.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+PORTABLE: list[Callable] = []
+# Below this, exp is subnormal, which is slow and means nothing beside a term of 1.
+LEAST_EXPONENT = -700.0
+
+
+def portable[F: Callable](function: F) -> F:
+    PORTABLE.append(function)
+    return function
+
+
+def softmax(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Overwrite ``logits`` (K, n) by their softmax over K; return it and the log normaliser."""
+    peak = logits.max(axis=0)
+    logits -= peak
+    np.maximum(logits, LEAST_EXPONENT, out=logits)
+    np.exp(logits, out=logits)
+    total = logits.sum(axis=0)
+    logits *= 1 / total
+    return logits, peak + np.log(total)
+
+
+def add_column(matrix: np.ndarray, column: np.ndarray) -> np.ndarray:
+    """Add ``column`` (K,) to every column of ``matrix`` (K, n), in place."""
+    matrix += column[:, None]
+    return matrix
+
+
+def scale_rows(matrix: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    return matrix * factors[:, None]
+
+
+def scale_columns(matrix: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    return matrix * factors
+
+
+def row_sums(matrix: np.ndarray) -> np.ndarray:
+    return matrix.sum(axis=1)
+
+
+def row_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.einsum("kn,kn->k", left, right)
+
+
+def column_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.einsum("kn,kn->n", left, right)
+
+
+def sum_segments(matrix: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Sum each run of columns ``bounds[g]:bounds[g + 1]``."""
+    return np.add.reduceat(matrix, bounds[:-1], axis=1)
+
+
+def repeat_segments(matrix: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Repeat column g over the run ``bounds[g]:bounds[g + 1]``."""
+    return np.repeat(matrix, bounds[1:] - bounds[:-1], axis=1)
+
+
+def outer_columns(matrix: np.ndarray) -> np.ndarray:
+    """The outer product of each column with itself, flattened: (M, n) to (M * M, n)."""
+    size, n_columns = matrix.shape
+    return (matrix[:, None, :] * matrix[None, :, :]).reshape(size * size, n_columns)
+
+
+def apply_stack(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Each flattened matrix (M * M, n) times its vector (M, n)."""
+    size, n_columns = vectors.shape
+    return np.einsum("ijn,jn->in", matrices.reshape(size, size, n_columns), vectors)
+
+
+def invert_stack(matrices: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Overwrite each flattened matrix A (M * M, n) by inv(I + A); return them and log|I + A|.
+
+    Gauss-Jordan elimination across all n at once, for positive semi-definite A. LAPACK's cost
+    per call makes it the slower way unless the matrices are large or few.
+    """
+    n_matrices = matrices.shape[1]
+    stack = matrices.reshape(size, size, n_matrices)
+    stack[np.arange(size), np.arange(size)] += 1
+    if size > 24 or n_matrices < 16:
+        batch = np.moveaxis(stack, 2, 0)
+        log_determinant = np.linalg.slogdet(batch)[1]
+        batch[:] = np.linalg.inv(batch)
+        return matrices, log_determinant
+    pivots, update = np.empty((size, n_matrices)), np.empty_like(stack)
+    for j in range(size):
+        pivots[j] = stack[j, j]
+        column = stack[:, j].copy()
+        column[j] = 0
+        stack[:, j] = 0
+        stack[j, j] = 1
+        stack[j] /= pivots[j]
+        stack -= np.multiply(column[:, None], stack[j], out=update)
+    return matrices, np.log(pivots).sum(axis=0)
+
+
+def concatenate(parts: tuple[np.ndarray, ...]) -> np.ndarray:
+    return np.concatenate(parts)
+
+
+def subtract_row(matrix: np.ndarray, row: np.ndarray) -> np.ndarray:
+    """Subtract ``row`` (n,) from every row of ``matrix`` (K, n), in place."""
+    matrix -= row
+    return matrix
+
+
+def scaled_squares(matrix: np.ndarray, factors: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """``factors[k] * matrix[k] ** 2 + shifts[k]``."""
+    out = np.square(matrix)
+    out *= factors[:, None]
+    return add_column(out, shifts)
+
+
+def add_into(matrix: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.add(matrix, other, out=matrix)
+
+
+def multiply_into(matrix: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.multiply(matrix, other, out=matrix)

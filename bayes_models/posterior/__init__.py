@@ -1,0 +1,1 @@
+"""NUTS, alignment, diagnostics, checks and the ``Posterior`` object."""

@@ -1,0 +1,47 @@
+"""The EM estimate beside the posterior, and where the two part."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from bayes_models.errors import flatten
+from bayes_models.family import BOUNDARY, FIXED, NOT_IDENTIFIED, Named
+
+_SMALL_CLASS = 20
+
+
+def comparison_table(
+    summary: pd.DataFrame, values: Named, convergence: pd.DataFrame, count: float, prob: float
+) -> pd.DataFrame:
+    """``summary`` has EM's estimate, se and note for the entries to be compared."""
+    draws = flatten(values)[:, convergence.index.get_indexer(summary.index)]
+    lower, upper = np.quantile(draws, [0.5 - prob / 2, 0.5 + prob / 2], axis=0)
+    table = pd.DataFrame(
+        {
+            "em": summary["estimate"],
+            "se": summary["se"],
+            "mean": draws.mean(axis=0),
+            "sd": draws.std(axis=0, ddof=1),
+            "lower": lower,
+            "upper": upper,
+        }
+    )
+    varies = convergence.loc[table.index, "ess_bulk"].notna().to_numpy()
+    table["z"] = ((table["em"] - table["mean"]) / table["sd"]).where(varies)
+    table = table.join(convergence)
+
+    skew = np.zeros(len(table))
+    skew[varies] = stats.skew((draws - draws.mean(axis=0))[:, varies], axis=0)
+    is_weight = table.index.str.startswith("weights[")
+    reasons = {
+        "boundary": summary["note"] == BOUNDARY,
+        NOT_IDENTIFIED: summary["note"] == NOT_IDENTIFIED,
+        "small class": is_weight & (table["em"] * count < _SMALL_CLASS),
+        "skewed": (np.abs(skew) > 1) & (summary["note"] != FIXED),
+        "shifted": table["z"].abs() > 1,
+        "se too small": table["se"] < table["sd"] / 1.5,
+        "se too large": varies & (table["se"] > table["sd"] * 1.5),
+    }
+    flags = np.column_stack([np.asarray(flag) for flag in reasons.values()])
+    table["note"] = [", ".join(np.array(list(reasons))[row]) for row in flags]
+    return table

@@ -1,0 +1,165 @@
+"""One verdict on a posterior, in plain words, from ArviZ's diagnostics of the aligned draws."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayes_models.em.climb import Point, Rows
+from bayes_models.errors import flatten, labels_of
+from bayes_models.family import Family, Named
+from bayes_models.fit import Fit
+from bayes_models.inputs.blocks import Blocks
+from bayes_models.numerics.tuples import stack
+from bayes_models.options import listing
+
+MOST_R_HAT = 1.01
+LEAST_ESS = 400
+LEAST_BFMI = 0.3
+MOST_UNSURE = 0.05
+_SEPARATE_MODES_R_HAT = 1.2
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """``problems`` say what is wrong and what to do; ``notes`` need no action."""
+
+    problems: list[str]
+    notes: list[str]
+    max_r_hat: float
+    min_ess_bulk: float
+    divergences: int
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def headline(self) -> str:
+        verdict = "The posterior can be trusted" if self.ok else "Do not rely on this posterior yet"
+        return (
+            f"{verdict}: largest R-hat {self.max_r_hat:.3f}, smallest bulk ESS "
+            f"{self.min_ess_bulk:,.0f}, {self.divergences} divergences."
+        )
+
+    def __repr__(self) -> str:
+        lines = [f"- {line}" for line in self.problems] + [f"Note: {line}" for line in self.notes]
+        return "\n".join([self.headline(), *lines])
+
+    def _repr_html_(self) -> str:
+        from bayes_models.report.cards import verdict_card
+
+        return verdict_card(self.ok, self.headline(), self.problems, self.notes)
+
+
+def convergence_table(family: Family, values: Named, n_chains: int) -> pd.DataFrame:
+    """R-hat and bulk ESS of every entry; NaN for one that never varies."""
+    from arviz_stats.base import array_stats
+
+    flat = flatten(values)
+    varies = np.ptp(flat, axis=0) > 1e-13 * np.abs(flat).max(axis=0)
+    by_chain = flat[:, varies].T.reshape(varies.sum(), n_chains, len(flat) // n_chains)
+    table = pd.DataFrame(
+        np.nan,
+        index=[label for name in values for label in labels_of(family, name)],
+        columns=["r_hat", "ess_bulk"],
+    )
+    if varies.any():
+        table.loc[varies, "ess_bulk"] = array_stats.ess(by_chain)
+        if n_chains > 1:
+            table.loc[varies, "r_hat"] = array_stats.rhat(by_chain)
+    return table
+
+
+def diagnose(
+    fit: Fit,
+    table: pd.DataFrame,
+    stats: dict[str, np.ndarray],
+    n_chains: int,
+    unsure: float,
+    unvisited_gaps: list[float],
+    moved: float,
+) -> Diagnosis:
+    divergences = int(np.sum(stats.get("diverging", 0)))
+    problems = [
+        *_mixing_problems(table, n_chains),
+        *_geometry_problems(stats, divergences),
+        *fit.outcome.problems,
+    ]
+    if unvisited_gaps:
+        problems.append(
+            f"EM found a rival mode only {min(unvisited_gaps):.1f} nats below the best, and no chain "
+            "visited it, so these draws describe one of several explanations. Look at restarts_, "
+            "and try fewer components or a stronger prior."
+        )
+    if unsure > MOST_UNSURE:
+        problems.append(
+            f"Labels are unsure: in {unsure:.0%} of draws two components could as well be swapped, "
+            "so summaries of single components mislead. Predictions are unaffected. Try fewer "
+            "components."
+        )
+    notes = list(fit.outcome.notes)
+    if not fit.outcome.converged:
+        notes.append("EM had not converged, so its estimates are no fair comparison.")
+    if moved > 0:
+        notes.append(
+            f"{moved:.0%} of the raw draws were relabelled or rotated on to the EM fit. That is a "
+            "symmetry of the model and harmless."
+        )
+    return Diagnosis(problems, notes, table["r_hat"].max(), table["ess_bulk"].min(), divergences)
+
+
+def _mixing_problems(table: pd.DataFrame, n_chains: int) -> list[str]:
+    problems = []
+    high = table["r_hat"][table["r_hat"] > MOST_R_HAT].sort_values(ascending=False)
+    if n_chains < 2:
+        problems.append("One chain cannot show disagreement (R-hat). Run at least 2, better 4.")
+    elif len(high) and high.iloc[0] > _SEPARATE_MODES_R_HAT:
+        problems.append(
+            f"The chains disagree even after alignment (R-hat {high.iloc[0]:.2f} for "
+            f"{listing(high.index, 3)}), so this is not label switching or rotation. Either the "
+            "run is far too short or they sit in different modes: raise tune and draws, and if "
+            "it stays, try fewer components."
+        )
+    elif len(high):
+        problems.append(
+            f"The chains have not quite mixed: R-hat is up to {high.iloc[0]:.3f}, above "
+            f"{MOST_R_HAT}, for {listing(high.index, 3)}. Raise draws."
+        )
+    low = table["ess_bulk"][table["ess_bulk"] < LEAST_ESS].sort_values()
+    if len(low):
+        problems.append(
+            f"Too few effective draws: bulk ESS is {low.iloc[0]:.0f}, under {LEAST_ESS}, for "
+            f"{listing(low.index, 3)}. Raise draws."
+        )
+    return problems
+
+
+def _geometry_problems(stats: dict[str, np.ndarray], divergences: int) -> list[str]:
+    from arviz_stats.base import array_stats
+
+    problems = []
+    if divergences:
+        problems.append(
+            f"{divergences} transitions were divergent, so part of the posterior may be missed. "
+            "Raise target_accept to 0.95 or more; if divergences stay, try fewer components."
+        )
+    if "energy" in stats and (bfmi := np.min(array_stats.bfmi(stats["energy"]))) < LEAST_BFMI:
+        problems.append(
+            f"The energy mixes slowly (BFMI {bfmi:.2f}, under {LEAST_BFMI}), so the tails are "
+            "poorly explored. Raise draws, or tighten the priors."
+        )
+    return problems
+
+
+def unvisited_rivals(fit: Fit, point: Point, blocks: Blocks[Rows], values: Named) -> list[float]:
+    """The objective gaps of those rival optima that lie outside the range of the draws."""
+    if not fit.rivals:
+        return []
+    gaps, rivals = zip(*fit.rivals, strict=True)
+    aligned, _ = fit.family.align(stack(rivals), point)
+    theirs, ours = flatten(fit.family.named(aligned, blocks)), flatten(values)
+    margin = ours.std(axis=0)  # an optimum on a boundary lies just beyond every draw
+    outside = ((theirs < ours.min(axis=0) - margin) | (theirs > ours.max(axis=0) + margin)).any(
+        axis=1
+    )
+    return [gap for gap, is_outside in zip(gaps, outside, strict=True) if is_outside]

@@ -1,0 +1,244 @@
+"""Run NUTS around an EM fit, with nutpie or with PyMC."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+from bayes_models.em.climb import Params, Point, Rows
+from bayes_models.em.density import Density
+from bayes_models.fit import Fit
+from bayes_models.inputs.blocks import LocalBlocks, single_threaded_blas, size_of
+from bayes_models.inputs.data import Data
+from bayes_models.limits import require_memory
+from bayes_models.numerics.tuples import stack
+from bayes_models.options import check_choice, check_count, check_probability
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from bayes_models.posterior.compiled import Problem
+
+_OVERDISPERSION = 2.0
+_MOST_TO_WHITEN = 250
+_NUTPIE_TO_PYMC_NAMES = {"logp": "lp", "depth": "tree_depth", "mean_tree_accept": "acceptance_rate"}
+_KEPT_STATS = ("diverging", "energy", "lp", "tree_depth", "n_steps", "step_size", "acceptance_rate")
+
+
+@dataclass(frozen=True)
+class Settings:
+    draws: int
+    tune: int | None
+    chains: int
+    target_accept: float | None
+    sampler: str
+    seed: int
+    progressbar: bool
+
+    def __post_init__(self) -> None:
+        check_count("draws", self.draws, least=4)
+        check_count("chains", self.chains)
+        check_choice("sampler", self.sampler, ["nutpie", "pymc"])
+        if self.tune is not None:
+            check_count("tune", self.tune)
+        if self.target_accept is not None:
+            check_probability("target_accept", self.target_accept)
+
+
+class Sampled(NamedTuple):
+    """Draws as the sampler gave them, chain after chain."""
+
+    draws: Params
+    stats: dict[str, np.ndarray]
+    n_chains: int
+    settings: dict[str, Any]
+    extra: dict[str, np.ndarray] | None = None
+
+
+def sample(fit: Fit, blocks: LocalBlocks[Rows], data: Data | None, settings: Settings) -> Sampled:
+    n_draws, size = (
+        settings.chains * (settings.draws + (settings.tune or 500)),
+        size_of(fit.params) // 8,
+    )
+    require_memory(
+        12 * n_draws * (size + 10),
+        f"{n_draws:,} draws of {size:,} parameters",
+        "Lower draws, chains or n_components.",
+    )
+    point = fit.point_on(blocks)
+    assert point is not None
+    if settings.sampler == "pymc":
+        return _sample_graph(fit, point, blocks, data, settings)
+    with single_threaded_blas():
+        return _sample_density(fit.family.density(point, "posterior"), point, blocks, settings)
+
+
+def _sample_density(
+    density: Density, point: Point, blocks: LocalBlocks[Rows], settings: Settings
+) -> Sampled:
+    import nutpie
+
+    from bayes_models.posterior.compiled import compiled_model
+
+    problem = precondition(density, point, blocks)
+    whitened = len(problem.root) > 0
+    settings = replace(
+        settings,
+        tune=settings.tune or (250 if whitened else 500),
+        target_accept=settings.target_accept or (0.9 if density.is_curved else 0.85),
+    )
+
+    def draw_start(seed: int) -> np.ndarray:
+        return np.random.default_rng(seed).normal(0, _OVERDISPERSION, len(problem.center))
+
+    compiles = len(blocks.makers) == 1 and all(
+        isinstance(part, np.ndarray | float) for part in problem.rows
+    )
+    model = (
+        compiled_model(density, problem, draw_start)
+        if compiles
+        else _python_model(density, problem, replace(blocks, n_threads=1), draw_start)
+    )
+    trace = nutpie.sample(
+        model,
+        draws=settings.draws,
+        tune=settings.tune,
+        chains=settings.chains,
+        cores=min(settings.chains, blocks.n_threads),
+        seed=settings.seed,
+        target_accept=settings.target_accept,
+        save_warmup=False,
+        progress_bar=settings.progressbar,
+        blocking=False,
+    ).wait()  # unlike the blocking call, this lets Ctrl-C through instead of returning a stump
+    positions = trace.posterior["x"].to_numpy().reshape(settings.chains * settings.draws, -1)
+    draws = stack([density.params_at(theta) for theta in _to_theta(problem, positions)])
+    return Sampled(draws, _stats_of(trace), settings.chains, _recorded(settings))
+
+
+def precondition(density: Density, point: Point, blocks: LocalBlocks[Rows]) -> "Problem":
+    """Centre and scale the coordinates; whiten them by the Laplace covariance where that helps."""
+    from bayes_models.posterior.compiled import Problem
+
+    scale = density.units / np.sqrt(point.stats.count)
+    problem = Problem(density.setup, blocks.makers[0](), density.origin, scale, np.zeros((0, 0)))
+    if density.is_curved or len(scale) > _MOST_TO_WHITEN:
+        return problem
+
+    def descend(x: np.ndarray) -> tuple[float, np.ndarray]:
+        value, slope = _score(density, problem, blocks, x)
+        return -value, -slope
+
+    # The Jacobian moves the mode, most of all near a boundary.
+    mode = optimize.minimize(
+        descend, 0 * scale, jac=True, method="L-BFGS-B", options={"maxiter": 50}
+    )
+    center = _to_theta(problem, mode.x)
+    curvatures, directions = np.linalg.eigh(density.information(center, blocks))
+    root = density.units[:, None] * directions / np.sqrt(np.maximum(np.abs(curvatures), 1e-12))
+    # A direction that is flat at the mode is not flat for long: no sd may pass the prior's order.
+    root /= np.maximum(np.abs(root).max(axis=0) / 2.5, 1)
+    return problem._replace(center=center, root=np.ascontiguousarray(root))
+
+
+def _to_theta(problem: "Problem", x: np.ndarray) -> np.ndarray:
+    return problem.center + (x @ problem.root.T if len(problem.root) else problem.scale * x)
+
+
+def _score(
+    density: Density, problem: "Problem", blocks: LocalBlocks[Rows], x: np.ndarray
+) -> tuple[float, np.ndarray]:
+    with np.errstate(all="ignore"):  # warm-up tries wild points; non-finite values reject them
+        ((value, slope),) = density.scores([_to_theta(problem, x)], blocks)
+        return float(value), slope @ problem.root if len(problem.root) else problem.scale * slope
+
+
+def _python_model(
+    density: Density,
+    problem: "Problem",
+    blocks: LocalBlocks[Rows],
+    draw_start: Callable[[int], np.ndarray],
+) -> Any:
+    """For data of many blocks, where NumPy's time dwarfs Python's and it lets go of the GIL."""
+    from nutpie.compiled_pyfunc import from_pyfunc
+
+    size = len(problem.center)
+    return from_pyfunc(
+        size,
+        lambda: lambda x: _score(density, problem, blocks, x),
+        lambda *seeds: lambda x: {"x": np.array(x)},
+        [np.dtype(float)],
+        [(size,)],
+        ["x"],
+        make_initial_point_fn=draw_start,
+    )
+
+
+def _sample_graph(
+    fit: Fit, point: Point, blocks: LocalBlocks[Rows], data: Data | None, settings: Settings
+) -> Sampled:
+    import pymc as pm
+
+    if data is None:
+        raise ValueError('sampler="pymc" needs its data in memory. Pass X.compute().')
+    density = fit.family.density(point, "posterior")
+    spread = density.units / np.sqrt(point.stats.count)
+    start = density.params_at(np.random.default_rng(settings.seed).normal(density.origin, spread))
+    settings = replace(
+        settings, tune=settings.tune or 1000, target_accept=settings.target_accept or 0.9
+    )
+    idata = pm.sample(
+        model=fit.family.graph(data),
+        draws=settings.draws,
+        tune=settings.tune,
+        chains=settings.chains,
+        initvals=fit.family.free_values(start),
+        target_accept=settings.target_accept,
+        random_seed=settings.seed,
+        progressbar=settings.progressbar,
+        quiet=not settings.progressbar,
+        compute_convergence_checks=False,  # they mean nothing before alignment
+    )
+    return adopt(fit, idata)._replace(settings=_recorded(settings), extra=None)
+
+
+def adopt(fit: Fit, idata: "xr.DataTree") -> Sampled:
+    """Read draws of the graph's named variables. Scalars that a user added are kept as they are."""
+    posterior, dims, coords = (
+        idata["posterior"].to_dataset(),
+        fit.family.dims(),
+        fit.family.coords(),
+    )
+    values = {}
+    for name in fit.estimates.keys() & posterior.data_vars.keys():
+        wanted = {dim: coords[dim] for dim in dims[name]}
+        array = posterior[name].sel(wanted).transpose("chain", "draw", *wanted).to_numpy()
+        if posterior[name].size != array.size:
+            raise ValueError(
+                f"{name!r} has shape {posterior[name].shape}, too large for this model."
+            )
+        values[name] = array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
+    try:
+        draws = fit.family.from_named(values)
+    except KeyError as error:
+        raise ValueError(f"The draws lack the variable {error}, which to_pymc defines.") from None
+    own = {*fit.estimates, *fit.family.free_values(fit.params)}
+    scalars = {str(name): a.to_numpy() for name, a in posterior.data_vars.items() if a.ndim == 2}
+    added = {name: array for name, array in scalars.items() if name not in own}
+    return Sampled(draws, _stats_of(idata), posterior.sizes["chain"], {}, added)
+
+
+def _stats_of(trace: "xr.DataTree") -> dict[str, np.ndarray]:
+    if "sample_stats" not in trace.children:
+        return {}
+    found = trace["sample_stats"].data_vars.items()
+    renamed = {_NUTPIE_TO_PYMC_NAMES.get(str(name), name): values for name, values in found}
+    return {name: renamed[name].to_numpy() for name in _KEPT_STATS if name in renamed}
+
+
+def _recorded(settings: Settings) -> dict[str, Any]:
+    numbers = {name: int(getattr(settings, name)) for name in ("draws", "tune", "chains")}
+    rest = {"target_accept": settings.target_accept, "sampler": settings.sampler}
+    return {**numbers, **rest, "random_state": settings.seed}

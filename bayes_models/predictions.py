@@ -1,0 +1,83 @@
+"""The base of all predictions. A point estimate is a posterior of one draw, so an estimator and
+its ``Posterior`` share each method."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayes_models.em.climb import Params, Rows
+from bayes_models.family import Family
+from bayes_models.fit import Fit
+from bayes_models.inputs.data import Chunk
+from bayes_models.inputs.source import Source, open_source
+from bayes_models.options import Seed, resolve_seed
+
+type PerDraw = Callable[[Params, Rows], np.ndarray]
+
+
+class Predictions:
+    _vector_is_column: ClassVar[bool] = False
+
+    @property
+    def _fit(self) -> Fit:
+        raise NotImplementedError
+
+    def _prediction_draws(self) -> list[Params]:
+        raise NotImplementedError
+
+    def _open(self, X: Any, **companions: Any) -> Source:
+        n_jobs = getattr(self, "n_jobs", -1)
+        return open_source(X, n_jobs=n_jobs, vector_is_column=self._vector_is_column, **companions)
+
+    def _generator(self, random_state: Seed) -> np.random.Generator:
+        seed = getattr(self, "random_state", None) if random_state is None else random_state
+        return np.random.default_rng(resolve_seed(seed))
+
+    def _per_row(
+        self, source: Source, function: Callable[..., np.ndarray], *shape: int, dtype: type = float
+    ) -> Any:
+        """Apply ``function(family, draws, chunk)`` to every chunk; lazily on Dask."""
+        family = self._fit.family
+        bound = partial(function, family, self._prediction_draws())
+        return source.per_row(bound, family.block_rows, shape, dtype)
+
+    def score_samples(self, X: Any, y: Any = None, **data: Any) -> Any:
+        """The log density of each row (of each group, given ``groups``), averaged over draws."""
+        return self._per_row(self._open(X, y=y, **data), log_predictive)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, **data: Any) -> float:
+        """The mean log density per row. Rows with no observed cell do not count."""
+        total, count = self._total_log_density(X, y=y, sample_weight=sample_weight, **data)
+        return total / count
+
+    def _total_log_density(self, X: Any, **data: Any) -> tuple[float, float]:
+        family = self._fit.family
+        chunks = self._open(X, **data).chunks(family.block_rows)
+        total, count = chunks.reduce(partial(_totals, family, self._prediction_draws()), np.add)
+        if count == 0:
+            raise ValueError("No row is left: all are missing or have sample_weight zero.")
+        return float(total), float(count)
+
+
+def average(function: PerDraw, draws: list[Params], rows: Rows) -> np.ndarray:
+    return sum(function(params, rows) for params in draws) / np.float64(len(draws))
+
+
+def log_predictive(family: Family, draws: list[Params], chunk: Chunk) -> np.ndarray:
+    return _log_mean(family, draws, family.prepare(family.code(chunk)))
+
+
+def _log_mean(family: Family, draws: list[Params], rows: Rows) -> np.ndarray:
+    if len(draws) == 1:
+        return family.pointwise(draws[0], rows)
+    densities = [family.pointwise(params, rows) for params in draws]
+    return logsumexp(densities, axis=0) - np.log(len(draws))
+
+
+def _totals(family: Family, draws: list[Params], chunk: Chunk) -> np.ndarray:
+    data = family.code(chunk).informative()
+    weights = data.unit_weights()
+    return np.array([weights @ _log_mean(family, draws, family.prepare(data)), weights.sum()])
