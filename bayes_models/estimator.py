@@ -72,6 +72,13 @@ class LatentModel(Predictions, BaseEstimator):
     def _solve(self, source: Source, climber: Climber, rng: np.random.Generator) -> Solution:
         raise NotImplementedError
 
+    def _solve_coded(self, data: Data, rng: np.random.Generator) -> Solution:
+        """Fit again to rows in this fit's own coding, such as a fold or a simulated data set."""
+        raise NotImplementedError
+
+    def _climber(self) -> Climber:
+        return Climber(self.max_iter, self.tol, self.accelerate)
+
     def _attributes(self, fit: Fit) -> dict[str, Any]:
         """The fitted attributes particular to the family, without their underscore."""
         raise NotImplementedError
@@ -114,7 +121,7 @@ class LatentModel(Predictions, BaseEstimator):
             leave=False,
             disable=not self.progressbar,
         ) as bar:
-            climber = Climber(self.max_iter, self.tol, self.accelerate, bar.update)
+            climber = replace(self._climber(), on_pass=bar.update)
             family, blocks, run, restarts, rivals, problems, notes = self._solve(
                 source, climber, np.random.default_rng(seed)
             )
@@ -299,7 +306,8 @@ class LatentModel(Predictions, BaseEstimator):
         draws, chains : int
             Kept draws per chain, and the number of chains.
         tune, target_accept : optional
-            Warm-up steps and acceptance target. The defaults suit the posterior's shape.
+            Warm-up steps and acceptance target. The defaults suit the posterior's shape, and
+            a run that diverges is repeated once with smaller steps.
         sampler : {"nutpie", "pymc"}
             nutpie on the E step's gradient, or a plain ``pm.sample`` of the graph.
         random_state, progressbar : optional

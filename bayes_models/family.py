@@ -61,6 +61,9 @@ class Family(Steps, Protocol):
     @property
     def block_rows(self) -> int: ...
 
+    def data_columns(self) -> dict[str, tuple[str, ...]]:
+        """The names of the columns in each data argument of ``fit``."""
+
     def code(self, chunk: Chunk) -> Data: ...
 
     def prepare(self, data: Data) -> Rows:

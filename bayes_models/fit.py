@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayes_models.em.climb import Params, Point, Rows, evaluate
 from bayes_models.em.search import Restart
-from bayes_models.errors import summary_table
+from bayes_models.errors import estimate_table, summary_table
 from bayes_models.family import Family, Named
 from bayes_models.inputs.blocks import Blocks
 
@@ -80,6 +80,13 @@ class Fit:
             return self.summary()
         except ValueError:
             return None
+
+    def best_summary(self) -> pd.DataFrame:
+        """The quick summary, or else the estimates alone."""
+        summary = self.quick_summary()
+        if summary is None:
+            return estimate_table(self.family, self.estimates)
+        return summary
 
     def with_training(self, blocks: Blocks[Rows]) -> Self:
         estimates = {name: value.copy() for name, value in self.estimates.items()}

@@ -11,7 +11,7 @@ from bayes_models.inputs.blocks import Blocks
 
 ROUND = 16
 _SHORT_ITERATIONS = 10
-_POLISHED_SHARE = 0.25
+_POLISHED_SHARE = 0.375
 _SCREENING_TOL = 1e-7
 _SAME_OPTIMUM = 0.02
 
@@ -81,12 +81,19 @@ class Search:
         self.polished += self.climber.loosened().run(self.steps, kept, self.sample)
         self.polished.sort(key=self.rank)
 
-    def explore_until_sure(self, draw_starts: Callable[[int], list[Params]], most: int) -> None:
-        """Add rounds until the best optimum has recurred: the more optima, the more often."""
+    def explore_until_sure(
+        self, draw_starts: Callable[[int], list[Params]], most: int, least_polished: int
+    ) -> None:
+        """Stop at once if every start agrees. Otherwise the surface is rough, and its best optimum
+        may have a small basin: go on for longer the more optima there are."""
         for _ in range(0, most, ROUND):
             self.explore(draw_starts(ROUND))
             n_best = sum(self._same(run, self.polished[0]) for run in self.polished)
-            if n_best >= min(2 + 2 * len(self.optima()), 10):
+            n_polished, n_optima = len(self.polished), len(self.optima())
+            unanimous = n_best == n_polished >= least_polished
+            if unanimous or (
+                n_best >= 4 and n_polished >= min(max(18 * n_optima, least_polished), 72)
+            ):
                 return
 
     def rank(self, run: Run) -> tuple[bool, float]:

@@ -13,7 +13,7 @@ from bayes_models.families.gates import Gate, Membership
 from bayes_models.family import NOT_IDENTIFIED, Named
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.data import Chunk, Data
-from bayes_models.inputs.source import Source
+from bayes_models.inputs.source import Source, cut_data
 from bayes_models.numerics.tuples import fieldwise
 
 # Labels are unsure when swapping two components costs less than this many nats.
@@ -97,6 +97,9 @@ class MixtureFamily:
 
     def blocks(self, source: Source) -> Blocks[Rows]:
         return source.chunks(self.block_rows).map(self._fitting_rows).keep()
+
+    def blocks_of(self, data: Data, n_threads: int = 1) -> Blocks[Rows]:
+        return cut_data(self.condense(data), self.block_rows, n_threads).map(self.prepare).keep()
 
     def _fitting_rows(self, chunk: Chunk) -> Rows:
         return self.prepare(self.code(chunk).informative())

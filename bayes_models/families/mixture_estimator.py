@@ -2,29 +2,28 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from bayes_models.em.climb import Params, Point, Rows, Run, evaluate
-from bayes_models.em.search import ROUND, Climber, Restart, Search
+from bayes_models.em.climb import Params, Rows
+from bayes_models.em.search import ROUND, Climber, Restart
 from bayes_models.estimator import LatentModel, Solution
 from bayes_models.families.mixture import MixtureFamily
+from bayes_models.families.mixture_search import search_mixture
 from bayes_models.fit import Fit
 from bayes_models.inputs.blocks import Blocks, LocalBlocks, size_of
 from bayes_models.inputs.data import Chunk, Data
-from bayes_models.inputs.source import Source, cut_data, draw_rows
+from bayes_models.inputs.source import Source, draw_rows
 from bayes_models.limits import require_memory
-from bayes_models.numerics.tuples import pick
 from bayes_models.options import check_choice, check_count, check_probability
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _SEARCH_ROWS = 10_000
-_RIVAL_GAP = 5.0
-# Restarts go on while rounds x bytes of rows x components stays under this.
-_SEARCH_WORK = 2e7
-_MOST_ROUNDS = 16
 
 
 class Mixture(LatentModel):
@@ -44,52 +43,22 @@ class Mixture(LatentModel):
 
     def _solve(self, source: Source, climber: Climber, rng: np.random.Generator) -> Solution:
         family = self._learn_family(source)
-        n_rows = max(_SEARCH_ROWS, 300 * self.n_components)
-        drawn = None
-        if self.init is None:
-            drawn = draw_rows(source, family.code, n_rows, family.block_rows)
-            _check_distinct_rows(family, source, drawn)
         _check_size(family)
-        blocks = sample = family.blocks(source)
-        if drawn is not None and _count_rows(blocks) > 1.5 * n_rows and drawn.groups is None:
-            cut = cut_data(family.condense(drawn), family.block_rows, source.n_threads)
-            sample = cut.map(family.prepare).keep()
-
-        pooled = _pooled_fit(family, sample)
-        family = family.retuned(pooled.stats)
-        search = Search(family, family.smoothed(), climber, sample, family.is_degenerate)
-        draw_starts = partial(family.draw_starts, pooled.params, rng=rng)
         if self.init is not None:
-            start = family.given_start(self.init, draw_starts(1)[0])
-            search.polished = climber.run(family, [start], blocks)
-        elif self.n_init is not None or self.n_components == 1:
-            search.explore(draw_starts(self.n_init or 1))
-        else:
-            work = self.n_components * sample.reduce(size_of, int.__add__)
-            rounds = int(np.clip(_SEARCH_WORK // work, 2, _MOST_ROUNDS))
-            search.explore_until_sure(draw_starts, rounds * ROUND)
-        family = _retune(family, search, climber if self.init is not None else climber.loosened())
+            blocks = family.blocks(source)
+            return search_mixture(family, blocks, blocks, climber, rng, 1, self.init)
+        n_rows = max(_SEARCH_ROWS, 300 * self.n_components)
+        drawn = draw_rows(source, family.code, n_rows, family.block_rows)
+        _check_distinct_rows(family, source, drawn)
+        blocks = sample = family.blocks(source)
+        if _count_rows(blocks) > 1.5 * n_rows and drawn.groups is None:
+            sample = family.blocks_of(drawn, source.n_threads)
+        return search_mixture(family, blocks, sample, climber, rng, self.n_init)
 
-        optima: list[Any] = search.optima()[:4]
-        if sample is not blocks:
-            optima = climber.loosened(2).run(family, [run.point.params for run in optima], blocks)
-            optima.sort(key=search.rank)
-        (best,) = optima[:1] if self.init is not None else climber.run(family, optima[:1], blocks)
-        gaps = [best.point.objective - run.point.objective for run in optima[1:]]
-        rivals = tuple(
-            (gap, run.point.params)
-            for gap, run in zip(gaps, optima[1:], strict=True)
-            if search.tolerance(run) < gap < _RIVAL_GAP and not family.is_degenerate(run)
-        )
-        best = _largest_first(family, best, blocks)
-        problem = family.identification_problem() or _surplus_component(family, best, sample)
-        problems = (problem,) if problem else ()
-        restarts = search.restarts()
-        if sample is blocks:
-            finish = {"objective": best.point.objective, "n_iter": len(best.history)}
-            final = float(best.point.stats.log_likelihood)
-            restarts = (restarts[0]._replace(**finish, log_likelihood=final), *restarts[1:])
-        return Solution(family, blocks, best, restarts, rivals, problems, tuple(family.notes()))
+    def _solve_coded(self, data: Data, rng: np.random.Generator) -> Solution:
+        family: Any = self._fit.family
+        blocks = family.blocks_of(data)
+        return search_mixture(family, blocks, blocks, self._climber(), rng, self.n_init or ROUND)
 
     def _attributes(self, fit: Fit) -> dict[str, Any]:
         restarts = pd.DataFrame(list(fit.outcome.restarts), columns=list(Restart._fields))
@@ -126,6 +95,13 @@ class Mixture(LatentModel):
             )
         odds = odds.rename(index=lambda label: label.removeprefix("log_"))
         return pd.concat([table, odds])[["estimate", "se", "lower", "upper", "note"]]
+
+    def plot_gate(self, covariate: str | None = None) -> "Figure":
+        """Each component's probability against one covariate, the others at their means."""
+        from bayes_models.families.gate_plot import plot_gate
+
+        fit: Any = self._fit
+        return plot_gate(fit.family.gate, fit.params.gate, self._figure_rows(None), covariate)
 
     def _classification(self) -> dict[str, float]:
         """The figures that ``select`` adds for a mixture."""
@@ -183,59 +159,4 @@ def _check_size(family: Any) -> None:
         8 * ROUND * n * (single + n * family.gate.n_inputs**2),
         f"A mixture of {n:,} components with {single:,.0f} parameters each",
         "Lower n_components, or use fewer columns.",
-    )
-
-
-def _pooled_fit(family: Any, blocks: Blocks[Rows]) -> Point:
-    """One M step from identical components is the one-component fit."""
-    smoothed, flat = family.smoothed(), family.flat_start()
-    (flat_stats,) = evaluate(smoothed.e_step, [flat], blocks)
-    if flat_stats.count == 0:
-        raise ValueError("No row is left to fit: all are missing or have sample_weight zero.")
-    params = smoothed.m_step(flat, flat_stats, False)
-    return Point(params, evaluate(smoothed.e_step, [params], blocks)[0], np.nan)
-
-
-def _retune(family: Any, search: Search, climber: Climber) -> Any:
-    """Let a prior that is scaled to the fit settle, polishing again under each new value."""
-    for _ in range(4):
-        tuned = family.retuned(search.polished[0].point.stats)
-        if tuned is family or family.method == "ml":
-            return tuned
-        family = search.steps = tuned
-        starts = [run.point.params for run in search.polished]
-        search.polished = sorted(climber.run(family, starts, search.sample), key=search.rank)
-    return family
-
-
-def _largest_first(family: Any, run: Run, blocks: Blocks[Rows]) -> Run:
-    order = np.argsort(-run.point.stats.gate.expected[:, 0], kind="stable")
-    params = pick(run.point.params, order)
-    (totals,) = evaluate(family.e_step, [params], blocks)
-    return replace(run, point=Point(params, totals, run.point.objective))
-
-
-def _surplus_component(family: Any, run: Run, sample: Blocks[Rows]) -> str | None:
-    """Name a component that is empty, or that adds no more than chance would."""
-    n, (params, totals, _) = family.n_components, run.point
-    if n == 1 or not run.converged:
-        return None
-    advice = "Fit fewer components, or compare sizes with bm.select."
-    if (size := totals.gate.assigned[-1, 0]) < min(1, totals.count / n / 10):
-        return f"Component {n - 1} is empty: it holds {size:.2g} rows. {advice}"
-    fewer = replace(family, n_components=n - 1)
-    without = [pick(params, np.delete(np.arange(n), k)) for k in range(n)]
-    without = [each._replace(gate=each.gate - each.gate.mean(axis=0)) for each in without]
-    whole, *rest = evaluate(family.e_step, [params], sample) + evaluate(
-        fewer.e_step, without, sample
-    )
-    spare = int(np.argmax([each.log_likelihood for each in rest]))
-    (refit,) = Climber(6, 1e-6, True).run(fewer, [without[spare]], sample)
-    gain = whole.log_likelihood - refit.point.stats.log_likelihood
-    extra = family.n_parameters(params) - fewer.n_parameters(without[spare])
-    if gain > extra * min(np.log(totals.count) / 2, 2 if extra < 10 else 1):
-        return None
-    return (
-        f"Component {spare} is close to a duplicate of another, or to empty: its {extra} "
-        f"parameters raise the log-likelihood by only {max(gain, 0):.1f}. {advice}"
     )

@@ -1,5 +1,6 @@
 """Predictors to standardised terms: dummies for text, powers for numbers, frozen at fit."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import comb
@@ -18,6 +19,8 @@ from bayes_models.options import listing
 
 MOST_DUMMY_LEVELS = 50
 MOST_DEGREE = 20
+# Such as 1,5 or $12 or 30%: a number that failed to parse, not a category.
+_DRESSED_NUMBER = re.compile(r"[-+\u2212($€£ ]*\d[\d.,' ]*[%)$€£-]?")
 NOT_FINITE = "but NaN and inf cannot be fitted here. Drop the row or fill the cell"
 
 
@@ -146,10 +149,21 @@ class Predictors:
         return next(varying, None)
 
     def values_on_axis(self, terms: np.ndarray, position: int) -> np.ndarray:
-        """A numeric column in the user's units, read back from its linear term."""
-        index = self.layout.index((position, 1))
-        linear = terms[:, index] * self.term_scale[index] + self.term_center[index]
-        return self.center[position] + self.scale[position] * linear
+        """A column in the user's units (or as level numbers), read back from its terms."""
+        own = [index for index, (column, _) in enumerate(self.layout) if column == position]
+        raw = terms[:, own] * np.array(self.term_scale)[own] + np.array(self.term_center)[own]
+        if self.levels[position]:
+            return np.round(raw @ np.arange(1, len(own) + 1))
+        return self.center[position] + self.scale[position] * raw[:, 0]
+
+    def grid(self, position: int, terms: np.ndarray | None) -> np.ndarray:
+        """Values at which to plot a column: over its range in ``terms``, else within two sds."""
+        if levels := self.levels[position]:
+            return np.arange(len(levels), dtype=float)
+        if terms is None:
+            return self.center[position] + self.scale[position] * np.linspace(-2, 2, 200)
+        values = self.values_on_axis(terms, position)
+        return np.linspace(values.min(), values.max(), 200)
 
     def terms_along(self, position: int, grid: np.ndarray) -> np.ndarray:
         """Terms as one column runs over ``grid`` and all other terms stay at their means."""
@@ -237,7 +251,7 @@ def _dummy_levels(columns: Columns, found: list[Levels]) -> tuple[tuple, ...]:
     coded = []
     for name, levels in zip(columns.names, found, strict=True):
         keys = sorted((key for key in levels if key != ""), key=sort_key)
-        n_words = sum(isinstance(key, str) for key in keys)
+        n_words = sum(isinstance(key, str) and not _DRESSED_NUMBER.fullmatch(key) for key in keys)
         # Numbers with a word or two among them are a faulty numeric column, refused when read.
         if "" not in levels and (n_words == 0 or len(keys) > 2 * n_words):
             keys = []

@@ -4,17 +4,20 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bayes_models.errors import flatten
-from bayes_models.family import BOUNDARY, FIXED, NOT_IDENTIFIED, Named
+from bayes_models.family import BOUNDARY, FIXED, NOT_IDENTIFIED
 
 _SMALL_CLASS = 20
 
 
 def comparison_table(
-    summary: pd.DataFrame, values: Named, convergence: pd.DataFrame, count: float, prob: float
+    summary: pd.DataFrame,
+    all_draws: pd.DataFrame,
+    convergence: pd.DataFrame,
+    count: float,
+    prob: float,
 ) -> pd.DataFrame:
     """``summary`` has EM's estimate, se and note for the entries to be compared."""
-    draws = flatten(values)[:, convergence.index.get_indexer(summary.index)]
+    draws = all_draws[summary.index].to_numpy()
     lower, upper = np.quantile(draws, [0.5 - prob / 2, 0.5 + prob / 2], axis=0)
     table = pd.DataFrame(
         {

@@ -72,17 +72,23 @@ def sample(fit: Fit, blocks: LocalBlocks[Rows], data: Data | None, settings: Set
     if settings.sampler == "pymc":
         return _sample_graph(fit, point, blocks, data, settings)
     with single_threaded_blas():
-        return _sample_density(fit.family.density(point, "posterior"), point, blocks, settings)
+        density = fit.family.density(point, "posterior")
+        problem = precondition(density, point, blocks)
+        sampled = _sample_density(density, problem, blocks, settings)
+        if settings.target_accept is None and sampled.stats["diverging"].any():
+            sampled = _sample_density(
+                density, problem, blocks, replace(settings, target_accept=0.98)
+            )
+        return sampled
 
 
 def _sample_density(
-    density: Density, point: Point, blocks: LocalBlocks[Rows], settings: Settings
+    density: Density, problem: "Problem", blocks: LocalBlocks[Rows], settings: Settings
 ) -> Sampled:
     import nutpie
 
     from bayes_models.posterior.compiled import compiled_model
 
-    problem = precondition(density, point, blocks)
     whitened = len(problem.root) > 0
     settings = replace(
         settings,

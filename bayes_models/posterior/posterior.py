@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_models.em.climb import Params, Rows, evaluate
-from bayes_models.errors import estimate_table, flatten
+from bayes_models.errors import flatten
 from bayes_models.family import Named
 from bayes_models.fit import Fit
 from bayes_models.inputs.blocks import Blocks
@@ -183,12 +183,16 @@ class Posterior(Predictions):
         part, if they do.
         """
         check_probability("prob", prob)
-        summary = self._fit.quick_summary()
-        if summary is None:
-            summary = estimate_table(self._fit.family, self._fit.estimates)
         return comparison_table(
-            summary, self._values, self._convergence, self._fit.outcome.count, prob
+            self._fit.best_summary(),
+            self._table_of_draws(),
+            self._convergence,
+            self._fit.outcome.count,
+            prob,
         )
+
+    def _table_of_draws(self) -> pd.DataFrame:
+        return pd.DataFrame(flatten(self._values), columns=self._convergence.index, copy=False)
 
     def loo(self) -> "ELPDDataLOO":
         """PSIS leave-one-out by row (by group for a grouped fit), for ``az.compare``."""
@@ -196,9 +200,18 @@ class Posterior(Predictions):
 
     @cached_property
     def _loo(self) -> "ELPDDataLOO":
+        return self._loo_of(checks.require_rows(self._data))
+
+    def _loo_of(self, data: Data) -> "ELPDDataLOO":
         relative_ess = self._convergence["ess_bulk"].mean() / len(self._each_draw)
-        data = checks.require_rows(self._data)
         return psis_loo(self._fit.family, self._each_draw, data, relative_ess)
+
+    def _loo_on_at_most(self, n_rows: int) -> tuple["ELPDDataLOO", bool]:
+        """LOO, on a random subset if there are more distinct rows, and whether it is on them all."""
+        data = checks.require_rows(self._data)
+        if "_loo" in vars(self) or len(data.distinct()[0].unit_weights()) <= n_rows:
+            return self._loo, True
+        return self._loo_of(data.subsample(n_rows, np.random.default_rng(0))), False
 
     def posterior_predictive(
         self, draws: int = 200, random_state: Seed = 0
@@ -240,11 +253,20 @@ class Posterior(Predictions):
             rows = rows.subsample(3000, np.random.default_rng(0))
         return fit.family.plot(fit.estimates, fit.params, self._draws, rows)
 
-    def plot_compare(self, most: int = 24) -> "Figure":
-        """EM's estimate and interval on each posterior, for the ``most`` that differ most."""
+    def plot_compare(
+        self, var_names: Sequence[str] | str | None = None, most: int = 12
+    ) -> "Figure":
+        """EM's estimate and standard error on each posterior, for the ``most`` that differ most."""
         from bayes_models.report.figures import plot_comparison
 
-        return plot_comparison(self.compare(), most)
+        table = self.compare().dropna(subset="z").drop_duplicates(["em", "mean"])
+        if var_names is not None:
+            names = [var_names] if isinstance(var_names, str) else var_names
+            for name in names:
+                check_choice("An entry of var_names", name, self._values)
+            table = table[table.index.str.split("[").str[0].isin(names)]
+        worst = (table["z"].abs() + (table["note"] != "")).nlargest(most).index
+        return plot_comparison(table[table.index.isin(worst)], self._table_of_draws())
 
     def report(self, path: str | PathLike[str]) -> None:
         """Write the whole workflow as one self-contained HTML page."""

@@ -18,7 +18,7 @@ from bayes_models.family import BOUNDARY, Description, Named, Statistic
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.data import MISSING_LEVEL, Chunk, Data
 from bayes_models.inputs.items import ItemCoding, chunk_rows
-from bayes_models.inputs.source import Source, cut_data
+from bayes_models.inputs.source import Source
 from bayes_models.inputs.table import Columns
 from bayes_models.options import read_start
 
@@ -94,6 +94,13 @@ class CategoricalFamily(MixtureFamily):
     def setup(self) -> Setup:
         return self._setup_for(self.method)
 
+    def data_columns(self) -> dict[str, tuple[str, ...]]:
+        covariates = self.coding.covariates
+        return {
+            "X": self.columns.names,
+            **({"covariates": covariates.columns.names} if covariates else {}),
+        }
+
     def code(self, chunk: Chunk) -> Data:
         return self.coding.apply(chunk)
 
@@ -135,7 +142,7 @@ class CategoricalFamily(MixtureFamily):
         patterns = self.patterns(source)
         if patterns is None or patterns.n_rows == 0:
             return super().blocks(source)
-        return cut_data(patterns, self.block_rows, source.n_threads).map(self.prepare).keep()
+        return self.blocks_of(patterns, source.n_threads)
 
     def membership(self, params: Params, rows: Rows) -> Membership:
         return equations.membership(params, rows)
@@ -175,10 +182,14 @@ class CategoricalFamily(MixtureFamily):
         return self._normalised(gate, np.ones((self.n_components, self.bounds[-1])))
 
     def draw_starts(self, pooled: Params, n_starts: int, rng: np.random.Generator) -> list[Params]:
-        # With many items a small nudge to each already separates the classes.
-        spread = min(1.2, 4 / np.sqrt(len(self.sizes)))
-        nudges = np.exp(rng.normal(0, spread, (n_starts, *pooled.probabilities.shape)))
-        return [self._normalised(0 * pooled.gate, pooled.probabilities * nudge) for nudge in nudges]
+        """Scattered widely about the pooled fit. With many items a small nudge to each already
+        separates the classes, and a large one leaves some class without rows."""
+        n_items, shape = len(self.sizes), (n_starts, *pooled.probabilities.shape)
+        flattening = rng.uniform(0.3, 0.7, (n_starts, 1, 1)) * min(1, 24 / n_items)
+        nudges = rng.normal(0, min(2.5, 100 / n_items), shape)
+        nudges[::3] /= 3
+        starts = pooled.probabilities ** (1 - flattening) * np.exp(nudges)
+        return [self._normalised(0 * pooled.gate, start) for start in starts]
 
     def given_start(self, init: Named, start: Params) -> Params:
         if isinstance(tables := init.get(self.variable), dict):
@@ -292,7 +303,7 @@ class CategoricalFamily(MixtureFamily):
     def plot(self, estimates: Named, params: Params, draws: Params, data: Data | None) -> "Figure":
         from bayes_models.families.latent_class.plots import plot_classes
 
-        return plot_classes(self, estimates, params, draws)
+        return plot_classes(self, estimates["weights"], params, draws, data)
 
     def _wording(self) -> tuple[str, str, str]:
         concentration = self.prior.probabilities or "1 + 1/levels"

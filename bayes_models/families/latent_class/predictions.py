@@ -31,6 +31,12 @@ class ClassPredictions(Predictions):
         """The most probable class of each row."""
         return self.predict_proba(X, covariates).argmax(axis=1)
 
+    def _prediction_table(self, X: Any, covariates: Any = None, **others: Any) -> pd.DataFrame:
+        _refuse_groups(**others)
+        table = pd.DataFrame(self.predict_proba(X, covariates)).add_prefix("probability_")
+        table.insert(0, "class", table.to_numpy().argmax(axis=1))
+        return table
+
     def impute(self, X: Any, covariates: Any = None, *, return_proba: bool = False) -> Any:
         """X in the form it came in, each missing cell set to its most probable value.
 

@@ -3,7 +3,8 @@
 The mean and the loadings are written in the eigenbasis of the fitted covariance, where their
 posterior is nearly uncorrelated. Under ARD a loading is ``v * s / sqrt(1 + (s / c)^2)``, for its
 column's scale s and a width c within which the data cannot tell it from zero. That is non-centred
-while the column is off and centred once it is on, so neither state is a funnel.
+while the column is off and centred once it is on, so neither state is a funnel. The scale itself
+is ``knee * sinh(t)``: logarithmic when large, and free to pass through zero, since its sign is idle.
 """
 
 from itertools import combinations
@@ -28,6 +29,7 @@ class Setup(NamedTuple):
 
     basis: np.ndarray  # (D, D), one direction to a row
     inverse_widths: np.ndarray  # (1, D) 1 / c^2
+    knee: float
     n_columns: int
     scales: np.ndarray
     loadings_precision: float
@@ -44,7 +46,7 @@ def _parts(
     """v; the scales; how far each v is non-centred; and each loading per unit of v."""
     size, n_features = setup.n_columns, len(setup.basis)
     end = (size + 1) * n_features
-    scales = setup.scales if len(theta) == end + 1 else np.exp(theta[end + 1 :])
+    scales = setup.scales if len(theta) == end + 1 else setup.knee * np.sinh(theta[end + 1 :])
     uncentred = 1 / (1 + (scales * scales).reshape(size, 1) @ setup.inverse_widths)
     v = theta[n_features:end].reshape(size, n_features)
     return v, scales, uncentred, scale_rows(np.sqrt(uncentred), scales)
@@ -78,10 +80,16 @@ def score(
     )
     scale_slope = np.zeros(0)
     if len(setup.scales) < setup.n_columns:
-        scale_penalty = setup.scale_precision * params.column_variances
-        value += 0.5 * np.log(uncentred).sum() + (np.log(scales) - 0.5 * scale_penalty).sum()
+        squares = params.column_variances
+        speed = np.sqrt(squares + setup.knee**2)  # ds / dt
+        value += (
+            0.5 * np.log(uncentred).sum()
+            + (np.log(speed) - 0.5 * setup.scale_precision * squares).sum()
+        )
         through_v = row_sums(pull * v * uncentred + (shrink * v - 1) * (1 - uncentred))
-        scale_slope = through_v - scale_penalty + 1
+        scale_slope = (
+            through_v - setup.scale_precision * squares
+        ) * speed / scales + scales / speed
     slopes = mean_slope, (pull - shrink).ravel(), np.full(1, 0.5 * noise_slope), scale_slope
     return value, concatenate(slopes)
 
@@ -103,7 +111,9 @@ def estimate_density(params: Params) -> Density:
     size, n_features = loadings.shape
     basis, sds = _eigenbasis(params)
     scales = np.sqrt(params.column_variances[live]) if is_ard else np.ones(size)
-    setup = Setup(basis, np.zeros((1, n_features)), size, scales, float(is_ard), 0.0, 0.0, 0.0, 0.0)
+    setup = Setup(
+        basis, np.zeros((1, n_features)), 0.0, size, scales, float(is_ard), 0.0, 0.0, 0.0, 0.0
+    )
 
     def flat(mean: np.ndarray, columns: np.ndarray, last: float) -> np.ndarray:
         return np.concatenate([mean, (columns / scales[:, None]).ravel(), [last]])
@@ -137,13 +147,14 @@ def posterior_density(
     widths = sds * count**-0.25 / np.sqrt(n_features) if is_ard else np.full(n_features, np.inf)
     fixed = np.zeros(0) if is_ard else np.full(size, loadings_sd)
     precisions = 1.0, mean_sd**-2.0, noise_sd**-2.0, loadings_sd**-2.0
-    setup = Setup(basis, widths[None] ** -2.0, size, fixed, *precisions, jacobian=1.0)
+    knee = float(sds.min() * count**-0.25 / np.sqrt(n_features))
+    setup = Setup(basis, widths[None] ** -2.0, knee, size, fixed, *precisions, jacobian=1.0)
 
-    log_scales = np.log(np.sqrt(params.column_variances).clip(widths.min() / 2)) if is_ard else []
-    tail = np.append(np.log(params.noise), log_scales)
+    angles = np.arcsinh(np.maximum(np.sqrt(params.column_variances) / knee, 0.5))
+    tail = np.append(np.log(params.noise), angles)
     gain = _parts(np.append(np.zeros((size + 1) * n_features), tail), setup)[3]
     origin = [basis @ params.mean, (params.loadings @ basis.T / gain).ravel(), tail]
     off = ~params.loadings.any(axis=1)[:, None]
     v_units = np.where(off & is_ard, np.sqrt(count) / 2, sds / gain)
-    units = [sds, v_units.ravel(), [n_features**-0.5], np.full(len(log_scales), np.sqrt(count) / 8)]
+    units = [sds, v_units.ravel(), [n_features**-0.5], np.full(len(angles), np.sqrt(count) / 8)]
     return Density(_KERNEL, setup, np.concatenate(origin), np.concatenate(units), is_curved=True)

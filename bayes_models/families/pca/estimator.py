@@ -14,6 +14,7 @@ from bayes_models.families.pca.family import PCAFamily, PCAPrior, with_fixed_sig
 from bayes_models.families.pca.predictions import PCAPosterior, PCAPredictions
 from bayes_models.families.pca.solve import solve
 from bayes_models.fit import Fit
+from bayes_models.inputs.data import Data
 from bayes_models.inputs.source import Source
 from bayes_models.limits import require_memory
 from bayes_models.options import Seed, check_count, read_prior
@@ -53,6 +54,11 @@ class LinearGaussian(
             check_count("n_components", self.n_components, least=0)
         prior = read_prior(PCAPrior, self.prior)
         return solve(source, climber, self._ard, self.n_components, prior, self.init)
+
+    def _solve_coded(self, data: Data, rng: np.random.Generator) -> Solution:
+        return self._solve(
+            self._open(data.values, sample_weight=data.weights), self._climber(), rng
+        )
 
     def _attributes(self, fit: Fit) -> dict[str, Any]:
         values = dict(fit.estimates)

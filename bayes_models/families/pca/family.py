@@ -65,6 +65,9 @@ class PCAFamily:
     def block_rows(self) -> int:
         return max(rows_per_block(self.n_features + min(self.rank, 24) ** 2), 256)
 
+    def data_columns(self) -> dict[str, tuple[str, ...]]:
+        return {"X": self.columns.names}
+
     def code(self, chunk: Chunk) -> Data:
         return spectrum.read_rows(self.columns, chunk)
 
@@ -271,7 +274,8 @@ class PCAFamily:
                 for name, value in zip(self.columns.names, self.location, strict=True)
             ],
             figure_reading="In the Hinton diagram a square's area is the size of a loading, white "
-            "if positive and black if negative; an empty row is a component that is switched off. "
+            "if positive and black if negative, and hollow if draws leave its sign unsure; "
+            "an empty column is a component that is switched off. "
             "Below it, components stand out where their variance rises above the noise.",
         )
 

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayes_models.families.pca.equations import Params
 from bayes_models.families.pca.family import PCAFamily, without_pruned
@@ -33,6 +34,10 @@ class PCAPredictions(Predictions):
         family: Any = self._fit.family
         moments = self._per_row(self._open(X), _score_moments, family.rank, 2)
         return (moments[..., 0], moments[..., 1]) if return_std else moments[..., 0]
+
+    def _prediction_table(self, X: Any, **others: Any) -> pd.DataFrame:
+        log_density = self.score_samples(X, **others)
+        return pd.DataFrame(self.transform(X)).add_prefix("score_").assign(log_density=log_density)
 
     def impute(self, X: Any, *, return_std: bool = False) -> Any:
         """X in the form it came in, each missing cell set to its predictive mean.

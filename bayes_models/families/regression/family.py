@@ -107,6 +107,9 @@ class RegressionFamily(MixtureFamily):
     def setup(self) -> Setup:
         return self._setup_for(self.method)
 
+    def data_columns(self) -> dict[str, tuple[str, ...]]:
+        return {"X": self.columns.names, "y": (self.y_name,)}
+
     def code_inputs(self, chunk: Chunk) -> Data:
         """The predictors alone, for when y is unknown."""
         table = chunk.X.select(self.columns)
@@ -140,6 +143,15 @@ class RegressionFamily(MixtureFamily):
 
     def membership(self, params: Params, rows: Rows) -> Membership:
         return equations.membership(params, rows)
+
+    def row_responsibilities(self, params: Params, data: Data) -> np.ndarray:
+        """(n, K), with a group's responsibilities repeated for each of its rows."""
+        by_unit = self.responsibilities(params, self.prepare(data))
+        return (
+            by_unit
+            if data.groups is None
+            else by_unit[np.unique(data.groups, return_inverse=True)[1]]
+        )
 
     def e_step(self, params: Params, rows: Rows) -> Stats:
         return equations.e_step(params, rows)
@@ -314,7 +326,7 @@ class RegressionFamily(MixtureFamily):
     def plot(self, estimates: Named, params: Params, draws: Params, data: Data | None) -> "Figure":
         from bayes_models.families.regression.plots import plot_lines
 
-        return plot_lines(self, estimates, params, draws, data)
+        return plot_lines(self, estimates["weights"], params, draws, data)
 
     def describe(self) -> Description:
         gate_model, gate_prior = self.gate.describe()

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayes_models.families.quantiles import mixture_interval
 from bayes_models.families.regression.equations import Params
@@ -46,6 +47,14 @@ class RegressionPredictions(Predictions):
         check_probability("prob", prob)
         return self._per_row(self._open(X), partial(_interval, prob), 2)
 
+    def _prediction_table(self, X: Any, y: Any = None, groups: Any = None) -> pd.DataFrame:
+        table = pd.DataFrame(self.predict_interval(X), columns=["lower", "upper"])
+        table.insert(0, "mean", self.predict(X))
+        lines = pd.DataFrame(self.predict_components(X)).add_prefix("line_")
+        return table.join(
+            [lines, pd.DataFrame(self.predict_proba(X, y, groups)).add_prefix("probability_")]
+        )
+
     def sample(
         self, X: Any, random_state: Seed = None, *, groups: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -75,14 +84,7 @@ def _probabilities(family: RegressionFamily, draws: Draws, chunk: Chunk) -> np.n
     if chunk.y is None:
         data = family.code_inputs(chunk)
         return average(lambda params, data: family.gate.shares(params.gate, data), draws, data).T
-    return row_responsibilities(family, draws, family.code(chunk))
-
-
-def row_responsibilities(family: RegressionFamily, draws: Draws, data: Data) -> np.ndarray:
-    by_unit = average(family.responsibilities, draws, family.prepare(data))
-    return (
-        by_unit if data.groups is None else by_unit[np.unique(data.groups, return_inverse=True)[1]]
-    )
+    return average(family.row_responsibilities, draws, family.code(chunk))
 
 
 def _interval(prob: float, family: RegressionFamily, draws: Draws, chunk: Chunk) -> np.ndarray:

@@ -1,0 +1,3 @@
+from bayes_models.cli import main
+
+raise SystemExit(main())

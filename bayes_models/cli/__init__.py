@@ -1,0 +1,141 @@
+"""The ``bayes-models`` command. Parsing imports nothing heavy, so ``--help`` answers at once."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from bayes_models import __version__
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"bayes-models: error: {message} (see {self.prog} --help)\n")
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _sizes(text: str) -> range | list[int]:
+    first, dash, last = text.replace("..", "-").replace(":", "-").partition("-")
+    try:
+        return range(int(first), int(last) + 1) if dash else [int(size) for size in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a number such as 3 or a range such as 1-5"
+        ) from None
+
+
+def _add_file_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading the file").add_argument
+    add(
+        "--na",
+        type=_names,
+        action="extend",
+        default=[],
+        metavar="CODES",
+        help="more codes for missing, as in --na=-99,refused",
+    )
+    add("--sep", help="the separator, if not found from the header: a character, or tab")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,")
+    add("--encoding", default="utf-8", help="the text encoding (default utf-8)")
+    add("--skip-rows", type=int, default=0, metavar="N", help="lines above the header")
+    add("--header", choices=["yes", "no"], help="whether the first row holds the column names")
+
+
+def _add_fit_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "family", metavar="FAMILY", help="bernoulli, categorical, regression, experts, ppca or bpca"
+    )
+    parser.add_argument("file", type=Path, metavar="FILE", help="a CSV, TSV or Parquet file")
+    add = parser.add_argument_group("columns").add_argument
+    names: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "A,B"}
+    add("--target", metavar="COLUMN", help="y, for regression and experts")
+    add("--columns", **names, help="fit these columns (default: all that have no other role)")
+    add("--exclude", **names, help="leave these columns out, such as an ID")
+    add("--weight", metavar="COLUMN", help="how many times each row occurs")
+    add("--covariates", **names, help="predict class membership from these")
+    add("--groups", metavar="COLUMN", help="rows with the same value share one regression")
+    add = parser.add_argument_group("model").add_argument
+    add(
+        "-k",
+        "--components",
+        type=_sizes,
+        metavar="K",
+        help="a number, or a range such as 1-5 to choose from by BIC",
+    )
+    add("--method", choices=["map", "ml"], help="posterior mode (default) or maximum likelihood")
+    add("--noise", choices=["shared", "component"], help="one noise level (default), or one each")
+    add("--degree", type=int, help="powers of each numeric predictor")
+    add("--gate", **names, help="the columns that the experts' gate uses")
+    add("--binarize", type=float, metavar="T", help="values above T count as 1")
+    add("--seed", type=int, help="make the run repeatable")
+    add = parser.add_argument_group("output").add_argument
+    add("--posterior", action="store_true", help="also run NUTS and compare it with EM")
+    add("--draws", type=int, default=1000, help="draws in each of 4 chains (default 1000)")
+    add("--report", type=Path, metavar="HTML", help="write a report")
+    add("--save", type=Path, metavar="FIT", help="save the fit as netCDF")
+    _add_file_options(parser)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="bayes-models", description="Mixtures and PCA from PRML, by EM and by NUTS."
+    )
+    parser.add_argument("--version", action="version", version=f"bayes-models {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    demo = commands.add_parser("demo", help="fit the bundled data and write reports")
+    demo.add_argument(
+        "--out",
+        type=Path,
+        default=Path("bayes-models-demo"),
+        metavar="DIR",
+        help="the folder for the reports",
+    )
+    _add_fit_options(commands.add_parser("fit", help="fit a model to a file"))
+
+    predict = commands.add_parser("predict", help="apply a saved fit to a file, and write CSV")
+    predict.add_argument("fit", type=Path, metavar="FIT", help="a file written by fit --save")
+    predict.add_argument("file", type=Path, metavar="FILE", help="a CSV, TSV or Parquet file")
+    predict.add_argument("-o", "--out", type=Path, metavar="CSV", help="default: standard output")
+    predict.add_argument(
+        "--groups", metavar="COLUMN", help="rows with the same value share one regression"
+    )
+    predict.add_argument(
+        "--impute", action="store_true", help="write the table with its missing cells filled"
+    )
+    _add_file_options(predict)
+
+    report = commands.add_parser("report", help="write the report of a saved fit")
+    report.add_argument("fit", type=Path, metavar="FIT", help="a file written by fit --save")
+    report.add_argument(
+        "-o", "--out", type=Path, metavar="HTML", help="default: FIT with the ending .html"
+    )
+    return parser
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"bayes-models: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        from bayes_models.cli import commands
+
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *where, **more: _say("warning", message)
+            getattr(commands, arguments.command)(arguments)
+    except BrokenPipeError:  # the reader, such as head, has all that it wants
+        return 0
+    except (ValueError, OSError, MemoryError) as error:
+        _say("error", error)
+        return 2
+    except KeyboardInterrupt:
+        _say("error", "interrupted")
+        return 130
+    return 0

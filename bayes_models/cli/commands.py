@@ -1,0 +1,172 @@
+"""What each command does: a thin layer over the library."""
+
+import sys
+from argparse import Namespace
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayes_models import datasets
+from bayes_models.families import FAMILIES, load
+from bayes_models.inputs.files import (
+    FileFormat,
+    csv_text,
+    find_columns,
+    looks_like_an_id,
+    read_table,
+)
+from bayes_models.options import check_choice, listing
+from bayes_models.output import atomic_path, check_writable
+from bayes_models.selection import select
+
+_MODEL_OPTIONS = ("method", "noise", "degree", "gate", "binarize")
+_ROLES = {"target": "y", "weight": "sample_weight", "groups": "groups", "covariates": "covariates"}
+_MOST_ROWS_SHOWN = 80
+
+
+def _read(arguments: Namespace) -> pd.DataFrame:
+    a = arguments
+    return read_table(
+        a.file, FileFormat(a.sep, a.decimal, a.encoding, a.skip_rows, a.header, tuple(a.na))
+    )
+
+
+def _check_outputs(outputs: list[Path | None], *inputs: Path) -> None:
+    taken = [path.resolve() for path in inputs]
+    for path in filter(None, outputs):
+        if (target := check_writable(path)) in taken:
+            raise ValueError(
+                f"{path} is given twice, and would be overwritten. Choose another name."
+            )
+        taken.append(target)
+
+
+def _show(table: pd.DataFrame) -> None:
+    print(table.to_string(float_format="{:.4g}".format, max_rows=_MOST_ROWS_SHOWN, min_rows=30))
+
+
+def _data_arguments(arguments: Namespace, frame: pd.DataFrame, kind: Any) -> dict[str, Any]:
+    accepted, data = signature(kind.fit).parameters, {}
+    needs_target = accepted["y"].default is not None
+    if needs_target and arguments.target is None:
+        raise ValueError(f"{arguments.family} needs --target, one of {listing(frame.columns, 12)}.")
+    for option, role in _ROLES.items():
+        if (given := getattr(arguments, option)) is not None:
+            if role not in accepted or (role == "y" and not needs_target):
+                raise ValueError(f"--{option} does not apply to {arguments.family}.")
+            data[role] = frame[
+                find_columns(frame, [given] if isinstance(given, str) else given, f"--{option}")
+            ]
+    taken = [name for table in data.values() for name in table]
+    taken += find_columns(frame, arguments.exclude or [], "--exclude")
+    if arguments.columns:
+        names = find_columns(frame, arguments.columns, "--columns")
+        if twice := [name for name in names if name in taken]:
+            raise ValueError(f"--columns names {listing(twice)}, which another option has taken.")
+    else:
+        names = [name for name in frame if name not in taken]
+        if ids := [name for name in names if looks_like_an_id(frame[name])]:
+            raise ValueError(
+                f"Column {listing(ids)} looks like an ID. Leave it out with --exclude "
+                f"{','.join(ids)!r}, or name it in --columns to fit it."
+            )
+    return {"X": frame[names], **data}
+
+
+def _estimator(arguments: Namespace, kind: Any, frame: pd.DataFrame) -> Any:
+    options = {
+        name: value for name in _MODEL_OPTIONS if (value := getattr(arguments, name)) is not None
+    }
+    if foreign := options.keys() - kind().get_params().keys():
+        raise ValueError(f"--{min(foreign)} does not apply to {arguments.family}.")
+    if "gate" in options:
+        options["gate"] = find_columns(frame, options["gate"], "--gate")
+    return kind(**options, random_state=arguments.seed, progressbar=sys.stderr.isatty())
+
+
+def fit(arguments: Namespace) -> None:
+    check_choice("FAMILY", arguments.family.lower(), FAMILIES)
+    _check_outputs([arguments.report, arguments.save], arguments.file)
+    kind, frame, sizes = FAMILIES[arguments.family.lower()], _read(arguments), arguments.components
+    model, data = _estimator(arguments, kind, frame), _data_arguments(arguments, frame, kind)
+    if sizes is not None and len(sizes) != 1:
+        search = select(model, n_components=sizes, **data)
+        print(search, end="\n\n")
+        model = search.best_estimator
+    else:
+        model.set_params(**{"n_components": sizes[0]} if sizes else {}).fit(**data)
+    result = _describe(model, arguments.draws if arguments.posterior else None)
+    if arguments.save:
+        result.save(arguments.save)
+    if arguments.report:
+        result.report(arguments.report)
+
+
+def _describe(model: Any, draws: int | None) -> Any:
+    """Print a fit, with its posterior if ``draws`` is given; return whichever is the fuller."""
+    record = model._fit
+    print(
+        f"{record.family.describe().title}\n{record.outcome.count:,.10g} observations, "
+        f"log-likelihood {model.log_likelihood_:.4f}, BIC {model.bic():.3f}"
+    )
+    if draws is None:
+        _show(record.best_summary().dropna(axis=1, how="all"))
+        return model
+    post = model.sample_posterior(draws=draws)
+    _show(post.compare().round({"z": 2, "r_hat": 3, "ess_bulk": 0}))
+    print(post.diagnose())
+    return post
+
+
+def predict(arguments: Namespace) -> None:
+    _check_outputs([arguments.out], arguments.fit, arguments.file)
+    model, frame = load(arguments.fit), _read(arguments)
+    data, used = {}, set()
+    for role, names in model._fit.family.data_columns().items():
+        if role != "y" or names[0].casefold() in frame.columns.astype(str).str.casefold():
+            found = find_columns(frame, names, "The fit")
+            data[role] = frame[found].set_axis(list(names), axis=1)
+            frame = frame.rename(columns=dict(zip(found, names, strict=True)))
+            used |= set(names)
+    if arguments.groups:
+        data["groups"] = frame[find_columns(frame, [arguments.groups], "--groups")]
+    if not arguments.impute:
+        others = frame[[name for name in frame if name not in used]]
+        predictions = model._prediction_table(**data).set_axis(frame.index)
+        table = others.join(predictions, lsuffix="_in_file")
+    elif hasattr(model, "impute"):
+        table = frame.assign(**model.impute(**data))
+    else:
+        raise ValueError("--impute does not apply to a regression.")
+    if arguments.out is None:
+        sys.stdout.write(csv_text(table))
+    else:
+        with atomic_path(arguments.out) as temporary:
+            temporary.write_text(csv_text(table), "utf-8")
+
+
+def report(arguments: Namespace) -> None:
+    out = arguments.out or arguments.fit.with_suffix(".html")
+    _check_outputs([out], arguments.fit)
+    load(arguments.fit).report(out)
+    print(f"Wrote {out}")
+
+
+def demo(arguments: Namespace) -> None:
+    tone = datasets.load_tone()
+    cases = {
+        "carcinoma": ("bernoulli", 3, [datasets.load_carcinoma()], 1000),
+        "digits": ("bernoulli", 5, [datasets.load_digits()[0]], None),
+        "tone": ("regression", 2, [tone[["stretchratio"]], tone["tuned"]], 1000),
+        "wine": ("bpca", None, [datasets.load_wine()], 1000),
+    }
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    print("The first run compiles each sampler once, in about ten seconds.")
+    for name, (family, size, data, draws) in cases.items():
+        print(f"\n== {name} ==", flush=True)
+        kind: Any = FAMILIES[family]
+        model = kind(size, random_state=0, progressbar=False).fit(*data)
+        _describe(model, draws).report(path := arguments.out / f"{name}.html")
+        print(f"Wrote {path}")

@@ -1,0 +1,1 @@
+"""Shared figures, notebook displays and the HTML page."""

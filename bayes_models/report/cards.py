@@ -1,0 +1,65 @@
+"""Fragments of HTML, for notebooks and for the page. All text passes through escaping."""
+
+from collections.abc import Sequence
+from html import escape
+
+import pandas as pd
+
+from bayes_models.errors import estimate_table
+from bayes_models.fit import Fit
+
+_TONES = {True: ("#e7f5ef", "#00795a"), False: ("#fdf0e6", "#b34d00")}
+
+
+def bullet_list(lines: Sequence[str]) -> str:
+    return f"<ul>{''.join(f'<li>{escape(line)}</li>' for line in lines)}</ul>" if lines else ""
+
+
+def verdict_card(ok: bool, headline: str, problems: Sequence[str], notes: Sequence[str]) -> str:
+    background, edge = _TONES[ok]
+    return (
+        f'<div style="background:{background};color:#222;border-left:5px solid {edge};'
+        f'padding:.7em 1em;margin:.6em 0"><strong>{escape(headline)}</strong>'
+        f"{bullet_list([*problems, *(f'Note: {note}' for note in notes)])}</div>"
+    )
+
+
+def table_html(table: pd.DataFrame, most_rows: int = 30) -> str:
+    def number(value: float) -> str:
+        return f"{value:,.1f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
+
+    shown = table.head(most_rows).to_html(float_format=number, na_rep="–", border=0, escape=True)  # noqa: RUF001
+    rest = f"<p>{most_rows} of {len(table):,} rows are shown.</p>" if len(table) > most_rows else ""
+    return f'<div style="overflow-x:auto">{shown}</div>{rest}'
+
+
+def table_card(title: str, table: pd.DataFrame, verdict: str = "", most_rows: int = 15) -> str:
+    return (
+        f"<div><p><strong>{escape(title)}</strong></p>{verdict}{table_html(table, most_rows)}</div>"
+    )
+
+
+def fit_verdict(fit: Fit) -> str:
+    outcome, problems = fit.outcome, list(fit.outcome.problems)
+    n_iter = len(outcome.history)
+    headline = f"EM converged, with log-likelihood {outcome.log_likelihood:,.2f}."
+    if not outcome.converged:
+        headline = f"EM had not converged after {n_iter} iterations."
+        problems.append("Raise max_iter.")
+    notes, polished = list(outcome.notes), [each for each in outcome.restarts if each.polished]
+    if len(polished) > 1:
+        n_best = sum(each.reached_best for each in polished)
+        headline += f" {n_best} of {len(polished)} polished starts reached this optimum."
+        if n_best == 1:
+            notes.append(
+                "The best optimum was found only once, so a better one may exist. Raise n_init."
+            )
+    if fit.rivals:
+        notes.append(f"Another optimum lies only {fit.rivals[0][0]:.1f} nats below this one.")
+    return verdict_card(not problems, headline, problems, notes)
+
+
+def fit_card(fit: Fit, title: str) -> str:
+    return table_card(
+        title, estimate_table(fit.family, fit.estimates)[["estimate"]], fit_verdict(fit)
+    )

@@ -1,0 +1,65 @@
+"""ArviZ's plots of a sampler's health, sized for the report."""
+
+from typing import Any
+
+import arviz as az
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from bayes_models.report.style import GREY, WIDTH, plain, tidy
+
+# Chains are shades of one hue, so that colour keeps meaning "component".
+_CHAIN_SHADES = ["#1b1b2f", "#55557a", "#9090ad", "#c3c3d6"]
+
+
+def chains_of(draws: pd.DataFrame, n_chains: int, stats: dict[str, np.ndarray]) -> Any:
+    """An ArviZ object with one variable to each column of ``draws``."""
+    names = pd.Series([plain(label, 34) for label in draws])
+    names += names.groupby(names).cumcount().map(lambda repeats: " " * repeats)
+    by_chain = draws.to_numpy().T.reshape(len(names), n_chains, -1)
+    groups = {"posterior": dict(zip(names, by_chain, strict=True))}
+    return az.from_dict(groups | ({"sample_stats": stats} if stats else {}))
+
+
+def _finish(collection: Any) -> Figure:
+    figure = collection.viz["figure"].item()
+    for ax in figure.axes:
+        tidy(ax).title.set_fontsize(9)
+        for label in (ax.xaxis.label, ax.yaxis.label):
+            label.set_fontsize(9)
+    return figure
+
+
+def _layout(height: float) -> dict[str, Any]:
+    return {
+        "backend": "matplotlib",
+        "figure_kwargs": {"figsize": (WIDTH, height), "layout": "constrained"},
+    }
+
+
+def _per_parameter(plot: Any, chains: Any) -> Figure:
+    n_panels = len(chains["posterior"].data_vars)
+    layout = _layout(0.3 + 1.6 * -(-n_panels // 2))
+    figure = _finish(plot(chains, col_wrap=2, color=_CHAIN_SHADES, **layout))
+    for ax in figure.axes:
+        ax.yaxis.set_major_locator(MaxNLocator(4))
+    return figure
+
+
+def plot_ranks(chains: Any) -> Figure:
+    return _per_parameter(az.plot_rank, chains)
+
+
+def plot_traces(chains: Any) -> Figure:
+    return _per_parameter(az.plot_trace, chains)
+
+
+def plot_energy(chains: Any) -> Figure:
+    return _finish(az.plot_energy(chains, color=_CHAIN_SHADES[::2], **_layout(2.6)))
+
+
+def plot_pareto_k(loo: Any) -> Figure:
+    visuals = {"hlines": True, "khat": {"color": GREY, "rasterized": True}}
+    return _finish(az.plot_khat(loo, visuals=visuals, hline_values=[0, loo.good_k], **_layout(2.6)))

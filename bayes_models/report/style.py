@@ -1,0 +1,71 @@
+"""The look of every figure. Importing this module imports matplotlib."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+WIDTH = 7.0
+INK, GREY, LIGHT = "#222222", "#8a8f98", "#d5d9df"
+# Okabe and Ito's colour-blind-safe palette, then some of Paul Tol's.
+_PALETTE = (
+    *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"),
+    *("#332288", "#999933", "#882255", "#555555"),
+)
+
+
+def colour(component: int) -> str:
+    return _PALETTE[component % len(_PALETTE)]
+
+
+def plain(text: Any, most: int = 30) -> str:
+    """A user's text as a label: shortened in the middle, and never read as mathematics."""
+    text = " ".join(str(text).split())
+    if len(text) > most:
+        text = f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
+    return text.replace("$", r"\$")
+
+
+def new_figure(
+    height: float, n_rows: int = 1, n_columns: int = 1, **options: Any
+) -> tuple[Figure, list[Axes]]:
+    figure, axes = plt.subplots(
+        n_rows, n_columns, figsize=(WIDTH, height), layout="constrained", squeeze=False, **options
+    )
+    return figure, [tidy(ax) for ax in axes.flat]
+
+
+def panel_grid(
+    n_panels: int, n_columns: int, row_height: float, **options: Any
+) -> tuple[Figure, list[Axes]]:
+    n_columns = min(n_columns, n_panels)
+    n_rows = -(-n_panels // n_columns)
+    figure, axes = new_figure(n_rows * row_height + 0.4, n_rows, n_columns, **options)
+    for spare in axes[n_panels:]:
+        spare.remove()
+    return figure, axes[:n_panels]
+
+
+def tidy(ax: Axes) -> Axes:
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.tick_params(labelsize=9)
+    return ax
+
+
+def legend_above(figure: Figure, ax: Axes) -> None:
+    handles, labels = ax.get_legend_handles_labels()
+    figure.legend(
+        handles,
+        labels,
+        loc="outside upper center",
+        ncols=min(len(labels), 4),
+        frameon=False,
+        fontsize=9,
+    )
+
+
+def interval(draws: np.ndarray) -> np.ndarray:
+    """The 89% equal-tailed bounds over the first axis."""
+    return np.quantile(draws, [0.055, 0.945], axis=0)
