@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from scipy import special, stats
+from sklearn.utils import ClassifierTags, Tags
 
 from bayes_models.em.climb import Params, Rows
 from bayes_models.em.search import ROUND, Climber, Restart
@@ -102,6 +103,12 @@ class Mixture(LatentModel):
 
         fit: Any = self._fit
         return plot_gate(fit.family.gate, fit.params.gate, self._figure_rows(None), covariate)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # scikit-learn reads the width of ``predict_proba`` from here.
+        tags.classifier_tags = ClassifierTags(multi_class=self.n_components != 2)
+        return tags
 
     def _classification(self) -> dict[str, float]:
         """The figures that ``select`` adds for a mixture."""

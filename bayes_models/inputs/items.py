@@ -39,6 +39,7 @@ _NO_AND_YES = (
     ("off", "on"),
     ("low", "high"),
 )
+_WORDS = {word for pair in _NO_AND_YES for word in pair}
 _NOT_BINARY = (
     "If it marks a missing value, make it NaN (--na on the command line); for grey levels or "
     "counts set binarize; for items with more levels use CategoricalMixture."
@@ -150,7 +151,7 @@ def _binary_levels(names: tuple[str, ...], found: list[Levels]) -> tuple[Labels,
     for name, levels, plain in zip(names, found, is_numeric, strict=True):
         if not plain:
             pair: tuple[Key, ...] = (0.0, 1.0)
-        elif any(isinstance(key, float) for key in levels):
+        elif any(isinstance(key, float) for key in levels) and levels.keys().isdisjoint(_WORDS):
             pair = numeric
         else:
             pair = max(word_pairs, key=lambda words: len(levels.keys() & set(words)))

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bayes_models.inputs.data import MISSING_LEVEL
-from bayes_models.inputs.table import Table
+from bayes_models.inputs.table import Table, factorize
+from bayes_models.options import listing
 
 type Level = bool | int | float | str
 type Key = float | str
@@ -58,7 +59,7 @@ def find_levels(table: Table) -> list[Levels]:
     plain = table.plain()
     if plain is None or len(plain) == 0:
         columns = (table.column(position) for position in range(table.cells.shape[1]))
-        return [_levels_in(np.asarray(_factorize(column)[1], dtype=object)) for column in columns]
+        return [_levels_in(np.asarray(factorize(column)[1], dtype=object)) for column in columns]
     low, high = np.fmin.reduce(plain), np.fmax.reduce(plain)
     between = ((plain > low) & (plain < high)).any(axis=0)
     extremes = list(zip(low.tolist(), high.tolist(), strict=True))
@@ -80,16 +81,6 @@ def merge_levels(left: list[Levels], right: list[Levels]) -> list[Levels]:
     return merged
 
 
-def _factorize(column: pd.Series) -> tuple[np.ndarray, Any]:
-    try:
-        return pd.factorize(column)
-    except TypeError as error:
-        raise TypeError(
-            f"Each cell of the argument must be a string or a number, but column {column.name!r} "
-            f"has an {error}."
-        ) from error
-
-
 def number_cells(table: Table, levels: Sequence[Sequence[Level]], advice: str) -> np.ndarray:
     """Each cell's place among its column's ``levels``, as uint8; refuses any other value."""
     unknown = MISSING_LEVEL - 1
@@ -108,10 +99,10 @@ def number_cells(table: Table, levels: Sequence[Sequence[Level]], advice: str) -
         for position, column in enumerate(levels):
             places = {key: place for place, key in enumerate(keys[tuple(column)])}
             places[None] = MISSING_LEVEL
-            index, distinct = _factorize(table.column(position))
+            index, distinct = factorize(table.column(position))
             lookup = [places.get(key_of(cell), unknown) for cell in distinct]
             codes[:, position] = np.array([*lookup, MISSING_LEVEL], np.uint8)[index]
     if (bad := codes == unknown).any():
-        known = list(levels[np.argwhere(bad)[0][1]])
-        table.refuse(bad, f"which is not among its values at fit, {known}. {advice}")
+        known = listing(levels[np.argwhere(bad)[0][1]])
+        table.refuse(bad, f"which is not among its values at fit ({known}). {advice}")
     return codes

@@ -32,7 +32,7 @@ class Columns:
             return [position[name] for name in wanted.names]
         if len(self.names) != len(wanted.names):
             raise ValueError(
-                f"{role} has {len(self.names)} features, but the model is expecting "
+                f"{role} has {len(self.names)} features, but bayes_models is expecting "
                 f"{len(wanted.names)} features as input: {listing(wanted.names)}."
             )
         if wanted.named and len(wanted.names) > 1:
@@ -101,13 +101,14 @@ class Table:
         column = self.column(position)
         if column.dtype.kind in "biuf":
             return column.to_numpy(dtype=float, na_value=np.nan)
-        text = column.astype(object).map(lambda cell: str(cell).strip(), na_action="ignore")
-        numbers = pd.to_numeric(text.replace({"True": "1", "False": "0"}), errors="coerce")
-        unread = (numbers.isna() & text.notna() & (text != "")).to_numpy()
+        index, distinct = factorize(column)
+        text = pd.Series([*map(str, distinct), ""]).str.strip()  # index -1 is a missing cell
+        numbers = text.replace({"True": "1", "False": "0"}).map(_number)
         self.take([position]).refuse(
-            unread[:, None], "which is not a number. Correct it, or leave the column out"
+            (numbers.isna() & ~text.str.lower().isin(["", "nan"])).to_numpy()[index, None],
+            "which is not a number. Correct it, or leave the column out",
         )
-        return numbers.to_numpy(dtype=float, na_value=np.nan)
+        return numbers.to_numpy(float)[index]
 
     def refuse(self, bad: np.ndarray, why: str) -> None:
         """Raise ``ValueError`` naming the first cell that ``bad`` marks, if there is one."""
@@ -119,6 +120,23 @@ class Table:
                 f"Column {self.columns.names[position]!r} holds {shown} in row "
                 f"{self.row_numbers[row]} (counting from 0), {why}."
             )
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return np.nan
+
+
+def factorize(column: pd.Series) -> tuple[np.ndarray, Any]:
+    try:
+        return pd.factorize(column)
+    except TypeError as error:
+        raise TypeError(
+            f"Each cell of the argument must be a string or a number, but column {column.name!r} "
+            f"has an {error}."
+        ) from error
 
 
 def columns_of(labels: Sequence[Any] | pd.Index) -> Columns:

@@ -35,7 +35,7 @@ class Diagnosis:
         return not self.problems
 
     def headline(self) -> str:
-        verdict = "The posterior can be trusted" if self.ok else "Do not rely on this posterior yet"
+        verdict = "The draws can be trusted" if self.ok else "Do not rely on these draws yet"
         return (
             f"{verdict}: largest R-hat {self.max_r_hat:.3f}, smallest bulk ESS "
             f"{self.min_ess_bulk:,.0f}, {self.divergences} divergences."

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from bayes_models.report import sampler_figures
+from bayes_models.report.cards import bullet_list
 from bayes_models.report.page import Page, add_em_search, add_reproduction, opening
 
 if TYPE_CHECKING:
@@ -13,25 +14,25 @@ _MOST_LOO_ROWS = 2500
 
 def posterior_page(post: "Posterior") -> Page:
     fit = post._fit
-    page = opening(fit, post.diagnose()._repr_html_())
+    page = opening(fit, verdict="")
     page.section("The fit")
     page.figure(
         post.plot(),
         f"{fit.family.describe().figure_reading} Bars and bands are 89% posterior intervals.",
     )
     add_em_search(page, fit)
-    _add_comparison(page, post)
+    findings = [_add_comparison(page, post)]
     _add_sampler(page, post)
     if post._data is None:
         page.section("Checks", "Predictive checks and LOO need the rows, which stay on Dask.")
     else:
-        _add_checks(page, post)
-        _add_loo(page, post)
+        findings += [_add_checks(page, post), _add_loo(page, post)]
     add_reproduction(page, fit, post._sampled.settings)
+    page.parts[0] = post.diagnose()._repr_html_() + bullet_list(findings)
     return page
 
 
-def _add_comparison(page: Page, post: "Posterior") -> None:
+def _add_comparison(page: Page, post: "Posterior") -> str:
     table = post.compare()
     n_apart = (table["note"] != "").sum()
     page.section(
@@ -47,6 +48,9 @@ def _add_comparison(page: Page, post: "Posterior") -> None:
     )
     rounded = table.round({"z": 2, "r_hat": 3}).assign(ess_bulk=table["ess_bulk"].round(-1))
     page.table(rounded if len(table) <= 30 else rounded.sort_values("z", key=abs, ascending=False))
+    if n_apart:
+        return f"EM alone would mislead on {n_apart:,} of {len(table):,} quantities; quote the posterior for those."
+    return "EM's estimates and standard errors agree with the posterior throughout."
 
 
 def _add_sampler(page: Page, post: "Posterior") -> None:
@@ -76,20 +80,23 @@ def _add_sampler(page: Page, post: "Posterior") -> None:
         )
 
 
-def _add_checks(page: Page, post: "Posterior") -> None:
+def _add_checks(page: Page, post: "Posterior") -> str:
     check = post.posterior_predictive()
     p_values = check.table["p_value"]
     n_far = ((p_values < 0.01) | (p_values > 0.99)).sum()
     page.section(
         "Predictive checks",
         f"On {check.n_rows:,} rows, {n_far} of {len(p_values)} test quantities lie outside the "
-        "central 98% of their replicates. More than one in fifty points to a misfit of the model, "
-        "however well it was sampled.",
+        "central 98% of their replicates. Chance explains about one in fifty; many more point to "
+        "a misfit of the model, however well it was sampled.",
     )
     page.figure(check.plot(), " ".join(statistic.reading for statistic in check.observed))
+    if n_far > 1 + 0.04 * len(p_values):
+        return f"The model misses something: {n_far} of {len(p_values)} predictive checks fail."
+    return "The predictive checks show no clear misfit."
 
 
-def _add_loo(page: Page, post: "Posterior") -> None:
+def _add_loo(page: Page, post: "Posterior") -> str:
     loo, is_whole = post._loo_on_at_most(_MOST_LOO_ROWS)
     n_high = int((loo.pareto_k > loo.good_k).sum())
     scope = (
@@ -111,3 +118,4 @@ def _add_loo(page: Page, post: "Posterior") -> None:
         "One point for each observation. One above the upper line changes the posterior so much "
         "that leaving it out cannot be estimated from these draws.",
     )
+    return f"Observations with an outsized influence on the fit: {n_high} of {loo.n_data_points:,}."

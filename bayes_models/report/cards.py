@@ -26,6 +26,8 @@ def verdict_card(ok: bool, headline: str, problems: Sequence[str], notes: Sequen
 
 def table_html(table: pd.DataFrame, most_rows: int = 30) -> str:
     def number(value: float) -> str:
+        if value % 1 == 0 and abs(value) < 1e9:
+            return f"{value + 0:,.0f}"
         return f"{value:,.1f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
 
     shown = table.head(most_rows).to_html(float_format=number, na_rep="–", border=0, escape=True)  # noqa: RUF001

@@ -1,5 +1,6 @@
 """ArviZ's plots of a sampler's health, sized for the report."""
 
+import warnings
 from typing import Any
 
 import arviz as az
@@ -8,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bayes_models.report.style import GREY, WIDTH, plain, tidy
+from bayes_models.report.style import GREY, INK, WIDTH, plain, tidy
 
 # Chains are shades of one hue, so that colour keeps meaning "component".
 _CHAIN_SHADES = ["#1b1b2f", "#55557a", "#9090ad", "#c3c3d6"]
@@ -16,7 +17,10 @@ _CHAIN_SHADES = ["#1b1b2f", "#55557a", "#9090ad", "#c3c3d6"]
 
 def chains_of(draws: pd.DataFrame, n_chains: int, stats: dict[str, np.ndarray]) -> Any:
     """An ArviZ object with one variable to each column of ``draws``."""
-    names = pd.Series([plain(label, 34) for label in draws])
+    # A long right tail would flatten a trace; ranks are the same either way.
+    long_tailed = (draws.min() > 0) & (draws.max() > 20 * draws.median())
+    draws = draws.apply(lambda column: np.log10(column) if long_tailed[column.name] else column)
+    names = pd.Series(["log10 " * bool(long_tailed[label]) + plain(label, 34) for label in draws])
     names += names.groupby(names).cumcount().map(lambda repeats: " " * repeats)
     by_chain = draws.to_numpy().T.reshape(len(names), n_chains, -1)
     groups = {"posterior": dict(zip(names, by_chain, strict=True))}
@@ -42,7 +46,9 @@ def _layout(height: float) -> dict[str, Any]:
 def _per_parameter(plot: Any, chains: Any) -> Figure:
     n_panels = len(chains["posterior"].data_vars)
     layout = _layout(0.3 + 1.6 * -(-n_panels // 2))
-    figure = _finish(plot(chains, col_wrap=2, color=_CHAIN_SHADES, **layout))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Dataset.to_array is deprecated")  # within ArviZ
+        figure = _finish(plot(chains, col_wrap=2, color=_CHAIN_SHADES, **layout))
     for ax in figure.axes:
         ax.yaxis.set_major_locator(MaxNLocator(4))
     return figure
@@ -57,9 +63,16 @@ def plot_traces(chains: Any) -> Figure:
 
 
 def plot_energy(chains: Any) -> Figure:
-    return _finish(az.plot_energy(chains, color=_CHAIN_SHADES[::2], **_layout(2.6)))
+    figure = _finish(az.plot_energy(chains, color=_CHAIN_SHADES[::2], **_layout(2.6)))
+    figure.axes[0].yaxis.set_major_locator(MaxNLocator(integer=True))
+    return figure
 
 
 def plot_pareto_k(loo: Any) -> Figure:
     visuals = {"hlines": True, "khat": {"color": GREY, "rasterized": True}}
-    return _finish(az.plot_khat(loo, visuals=visuals, hline_values=[0, loo.good_k], **_layout(2.6)))
+    figure = _finish(
+        az.plot_khat(loo, visuals=visuals, hline_values=[0, loo.good_k], **_layout(2.6))
+    )
+    for line in figure.axes[0].lines:
+        line.set_color(INK)
+    return figure

@@ -270,8 +270,7 @@ class PCAFamily:
                 f"({estimate})",
             ],
             coding=[
-                (name, f"number, in its own units; centred at {value:.4g}")
-                for name, value in zip(self.columns.names, self.location, strict=True)
+                (name, "numbers in their own units, not rescaled") for name in self.columns.names
             ],
             figure_reading="In the Hinton diagram a square's area is the size of a loading, white "
             "if positive and black if negative, and hollow if draws leave its sign unsure; "

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from bayes_models.families.pca.equations import Params
 from bayes_models.report.style import GREY, INK, LIGHT, colour, interval, new_figure, plain
@@ -24,8 +24,9 @@ def plot_loadings(family: "PCAFamily", params: Params, draws: Params) -> Figure:
     features = np.sort(
         np.argsort(-(params.loadings**2).sum(axis=0), kind="stable")[:_MOST_FEATURES]
     )
-    heights = [0.9 + len(features) * min(0.32, 5.0 / len(features))] * bool(size) + [2.3]
-    figure, axes = new_figure(sum(heights), len(heights), height_ratios=heights)
+    cell = min(0.34, 5.0 / len(features))
+    heights = [len(features) * cell] * bool(size) + [1.8]
+    figure, axes = new_figure(sum(heights) + 1.4, len(heights), height_ratios=heights)
     if size:
         _draw_hinton(
             axes[0], family, params.loadings[:size, features], draws.loadings[:, :size, features]
@@ -61,7 +62,9 @@ def _draw_hinton(ax: Axes, family: "PCAFamily", estimate: np.ndarray, sampled: n
     ax.add_collection(
         PolyCollection(list(squares[live]), facecolors=faces[live], edgecolors=edges[live], lw=0.8)
     )
-    ax.set(facecolor=GREY, aspect="equal", xlabel="component", xticks=range(len(estimate)))
+    ax.set(
+        facecolor=GREY, aspect="equal", anchor="W", xlabel="component", xticks=range(len(estimate))
+    )
     ax.set(xlim=(-0.6, len(estimate) - 0.4), ylim=(estimate.shape[1] - 0.4, -0.6))
 
 
@@ -78,5 +81,9 @@ def _draw_variances(
     ax.axhspan(*interval(family.scale**2 * np.asarray(draws.noise)), color=LIGHT, lw=0)
     ax.axhline(family.scale**2 * params.noise, color=INK, ls="--", lw=1, label="noise variance")
     ax.set(yscale="log", xlabel="component", ylabel="variance", xlim=(-0.6, max(size, 1) - 0.4))
+    low, high = ax.get_ylim()
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+    ax.yaxis.set_major_formatter("{x:.3g}")
+    ax.yaxis.set_minor_formatter(NullFormatter())
     ax.xaxis.set_major_locator(MaxNLocator(_MOST_COMPONENTS, integer=True, min_n_ticks=1))
     ax.legend(frameon=False, fontsize=9, loc="upper right")

@@ -136,12 +136,15 @@ def _ard_start(
     noise level of zero, and keep every column alive."""
     variances, size = shape.padded(), family.size
     if redundant.any():
+        # A copied column doubles some noise unless it is dropped, whereas rows that sum to a
+        # constant are isotropic only in their own plane. Either view can only overstate the rank.
         kept = ~redundant
-        reduced = variances[: kept.sum()]
+        views = [variances[: kept.sum()]]
         if moments.scatter.ndim == 2:
             covariance = moments.scatter[np.ix_(kept, kept)] / (family.count * family.scale**2)
-            reduced = Spectrum.of(covariance).variances
-        size = len(spectrum.ard_fixed_point(reduced, min(size, len(reduced) - 1), family.count)[0])
+            views.append(Spectrum.of(covariance).variances)
+        most = min(size, int(kept.sum()) - 1)
+        size = min(len(spectrum.ard_fixed_point(view, most, family.count)[0]) for view in views)
     return _start(family, shape, mean, *spectrum.ard_fixed_point(variances, size, family.count))
 
 

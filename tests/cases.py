@@ -1,0 +1,114 @@
+"""Simulated data, and the one table of configurations that drives the shared tests."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+
+import bayes_models as bm
+
+
+def with_holes(X, share=0.2, seed=1):
+    return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)
+
+
+def binary(n=150, d=6, seed=0):
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=n)
+    first = rng.random(n) < 1 / (1 + np.exp(-0.7 - z))
+    means = np.where(first[:, None], np.linspace(0.7, 0.85, d), np.linspace(0.15, 0.3, d))
+    return (rng.random((n, d)) < means).astype(float), z
+
+
+def categorical(n=200, seed=0):
+    X, z = binary(n, 8, seed)
+    return np.column_stack([X[:, 0] + X[:, 1], X[:, 2], X[:, 3] + X[:, 4] + X[:, 5], X[:, 6:]]), z
+
+
+def lines(n=150, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal([3, -1], [2, 0.5], (n, 2))
+    first = rng.random(n) < 1 / (1 + np.exp(2 - X[:, 0]))
+    mean = np.where(first, 1 + X @ [2, 1], -3 + X @ [-1, 0.5])
+    return X, mean + rng.normal(size=n) * np.where(first, 0.5, 0.8)
+
+
+def curves(n_groups=40, seed=0):
+    rng = np.random.default_rng(seed)
+    groups = rng.permutation(np.repeat(np.arange(n_groups), rng.integers(2, 7, n_groups)))
+    age, first = rng.uniform(0, 4, len(groups)), (rng.random(n_groups) < 0.65)[groups]
+    mean = np.where(first, 1 + 0.4 * age**2, 2 + 0.3 * age)
+    return age[:, None], rng.normal(mean, 0.6), groups
+
+
+def low_rank(n=100, d=10, seed=0, rank=3):
+    rng = np.random.default_rng(seed)
+    return rng.normal(size=(n, rank)) @ rng.uniform(-5, 5, (rank, d)) + rng.normal(size=(n, d))
+
+
+def _table():
+    (B, z), (C, w), (X, y), (age, height, groups) = binary(), categorical(), lines(), curves()
+    P = 10 + low_rank(80, 5, rank=2)
+    covariates = pd.DataFrame({"z": z, "site": np.resize(["a", "b", "c"], len(z))})
+    regression, experts = bm.RegressionMixture, bm.MixtureOfExperts
+    own_prior = {"weights": 3, "means": (2, 1.2)}
+    fixed_prior = {"noise": 0.4, "noise_count": 3, "coef": 1, "location": 2, "scale": 7}
+    return {
+        "bernoulli": (bm.BernoulliMixture(2), {"X": B}),
+        "bernoulli-one": (bm.BernoulliMixture(1), {"X": B}),
+        "bernoulli-ml": (bm.BernoulliMixture(2, method="ml"), {"X": B}),
+        "bernoulli-holes": (bm.BernoulliMixture(2, prior=own_prior), {"X": with_holes(B)}),
+        "bernoulli-covariates": (bm.BernoulliMixture(2), {"X": B, "covariates": covariates}),
+        "categorical": (bm.CategoricalMixture(2), {"X": C}),
+        "categorical-holes-covariates": (
+            bm.CategoricalMixture(2),
+            {"X": with_holes(C), "covariates": w},
+        ),
+        "regression": (regression(2), {"X": X, "y": y}),
+        "regression-ml": (regression(2, method="ml", noise="component"), {"X": X, "y": y}),
+        "regression-prior": (
+            regression(2, noise="component", degree=2, prior=fixed_prior),
+            {"X": X, "y": y},
+        ),
+        "regression-grouped": (regression(2, degree=2), {"X": age, "y": height, "groups": groups}),
+        "experts": (experts(2, noise="component"), {"X": X, "y": y}),
+        "experts-ml-gate": (experts(2, method="ml", gate=[0]), {"X": X, "y": y}),
+        "ppca": (bm.ProbabilisticPCA(2), {"X": P}),
+        "ppca-holes": (bm.ProbabilisticPCA(2), {"X": with_holes(P)}),
+        "ard": (bm.BayesianPCA(3), {"X": P}),
+        "ard-holes": (bm.BayesianPCA(3, prior={"loadings": 0.7}), {"X": with_holes(P)}),
+    }
+
+
+CASES = _table()
+every_case = pytest.mark.parametrize("name", CASES)
+ONE_PER_FAMILY = [
+    "bernoulli-holes",
+    "categorical-holes-covariates",
+    "regression-grouped",
+    "experts",
+    "ppca",
+    "ard-holes",
+]
+
+
+def case(name, **options):
+    model, data = CASES[name]
+    return clone(model).set_params(**{"random_state": 0, "progressbar": False, **options}), data
+
+
+def fitted(name, **options):
+    model, data = case(name, **options)
+    return model.fit(**data), data
+
+
+def rows_of(data, index):
+    return {
+        role: value.iloc[index] if hasattr(value, "iloc") else value[index]
+        for role, value in data.items()
+    }
+
+
+def estimates(model):
+    values = np.concatenate([np.ravel(value) for value in model._fit.estimates.values()])
+    return values[np.isfinite(values)]

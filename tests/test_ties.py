@@ -1,0 +1,184 @@
+"""The equations and the graph are two faces of one model."""
+
+import ctypes
+from functools import cache
+
+import numba
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from cases import case, estimates, every_case, fitted, rows_of
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from bayes_models.em.climb import evaluate
+from bayes_models.numerics.tuples import add, fieldwise
+from bayes_models.posterior import compiled, nuts
+
+
+class Tie:
+    """A fit beside its graph, which runs uncompiled. Rows carry weights."""
+
+    def __init__(self, name):
+        model, data = case(name)
+        weights = np.random.default_rng(0).integers(1, 4, len(data["X"]))
+        self.fit = model.fit(**data, sample_weight=weights)._fit
+        self.family, self.blocks = self.fit.family, self.fit.training()
+        self.point = self.fit.point_on(self.blocks)
+        self.graph = graph = model.to_pymc(**data, sample_weight=weights)
+        self.is_ard = getattr(self.family, "ard", False)
+        terms = [graph.observedlogp, graph.logp(jacobian=False), graph.logp()]
+        self._terms = pytensor.function(
+            graph.value_vars, terms, mode="FAST_COMPILE", on_unused_input="ignore"
+        )
+        inputs = [rv.type() for rv in graph.free_RVs]
+        transforms = [graph.rvs_to_transforms[rv] for rv in graph.free_RVs]
+        outputs = [
+            transform.forward(value, *rv.owner.inputs) if transform else pt.identity(value)
+            for rv, value, transform in zip(graph.free_RVs, inputs, transforms, strict=True)
+        ]
+        self._forward = pytensor.function(inputs, outputs, mode="FAST_COMPILE")
+
+    def unconstrained(self, params):
+        values = self.family.free_values(params)
+        return self._forward(*(values[rv.name] for rv in self.graph.free_RVs))
+
+    def terms(self, params):
+        """The graph's log-likelihood, logp without the Jacobian, and logp."""
+        return [float(term) for term in self._terms(*self.unconstrained(params))]
+
+    def maximised(self, params):
+        """The graph's terms that EM maximises. ARD's are those of 12.60, with alpha fixed."""
+        if self.is_ard:
+            live = params.loadings.any(axis=1)
+            sds = np.sqrt(params.column_variances)[live, None]
+            return self.terms(params)[0] + stats.norm.logpdf(params.loadings[live], 0, sds).sum()
+        return self.terms(params)[0 if self.family.target == "ml" else 1]
+
+    def random_points(self, target, n=3):
+        density = self.family.density(self.point, target)
+        spread = 3 * density.units / np.sqrt(self.point.stats.count)
+        rng = np.random.default_rng(1)
+        return density, [rng.normal(density.origin, spread) for _ in range(n)]
+
+
+tie = cache(Tie)
+
+
+def slope(function, theta, direction, step=1e-5):
+    return (function(theta + step * direction) - function(theta - step * direction)) / (2 * step)
+
+
+@every_case
+def test_the_objective_is_the_graphs_logp(name):
+    t = tie(name)
+    density, thetas = t.random_points("posterior")
+    for params in map(density.params_at, thetas):
+        (totals,) = evaluate(t.family.e_step, [params], t.blocks)
+        objective = totals.log_likelihood + t.family.log_prior(params)
+        assert objective == pytest.approx(t.maximised(params), rel=1e-10)
+
+
+@every_case
+def test_the_graph_is_flat_at_the_em_solution(name):
+    t = tie(name)
+    density = t.family.density(t.point, t.family.target)
+    rng = np.random.default_rng(2)
+    for _ in range(4):
+        direction = rng.normal(size=len(density.origin)) * density.units
+        found = slope(
+            lambda theta: t.maximised(density.params_at(theta)), density.origin, direction
+        )
+        assert abs(found) < 0.02  # a prior count that is off by one half gives about 1
+
+
+@every_case
+def test_the_density_handed_to_nuts_is_the_graphs(name):
+    t = tie(name)
+    density, thetas = t.random_points("posterior")
+
+    def graph_point(theta):
+        return np.concatenate(
+            [np.ravel(part) for part in t.unconstrained(density.params_at(theta))]
+        )
+
+    def graph_logp(theta):
+        jacobian = [slope(graph_point, theta, axis, 1e-4) for axis in np.eye(len(theta))]
+        return t.terms(density.params_at(theta))[2] + np.linalg.slogdet(jacobian)[1]
+
+    scores = density.scores(thetas, t.blocks)
+    assert (
+        np.ptp(
+            [value - graph_logp(theta) for theta, (value, _) in zip(thetas, scores, strict=True)]
+        )
+        < 1e-5
+    )
+    direction = np.random.default_rng(3).normal(size=len(thetas[0]))
+    expected = slope(graph_logp, thetas[0], direction, 1e-4)
+    assert scores[0][1] @ direction == pytest.approx(expected, rel=1e-4, abs=1e-2)
+
+
+@every_case
+def test_the_compiled_density_is_the_interpreted_one(name):
+    t = tie(name)
+    density = t.family.density(t.point, "posterior")
+    problem = nuts.precondition(density, t.point, t.blocks)
+    address = compiled.compile_density(density.kernel, numba.typeof(problem)).address
+    function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)(address)
+    x = np.random.default_rng(4).normal(size=len(problem.center))
+    gradient, value, struct = np.empty_like(x), np.empty(1), compiled.as_struct(problem)
+    assert function(len(x), *(a.ctypes.data for a in (x, gradient, value, struct))) == 0
+    expected_value, expected_gradient = nuts._score(density, problem, t.blocks, x)
+    assert value[0] == pytest.approx(expected_value, rel=1e-11)
+    assert_allclose(gradient, expected_gradient, rtol=1e-7, atol=1e-8)
+
+
+@every_case
+def test_standard_errors_match_a_numerical_hessian_of_the_graph(name):
+    t = tie(name)
+    density = t.family.density(t.point, t.family.target)
+    information = density.information(density.origin, t.blocks)
+    for direction in np.random.default_rng(5).normal(size=(3, len(information))):
+        step = 3e-4 * direction * density.units
+        values = [t.maximised(density.params_at(density.origin + s * step)) for s in (-1, 0, 1)]
+        assert direction @ information @ direction == pytest.approx(
+            -np.diff(values, 2)[0] / 9e-8, rel=1e-3
+        )
+
+
+@every_case
+@pytest.mark.parametrize("accelerate", [True, False])
+def test_the_objective_never_falls(name, accelerate):
+    for seed in range(3):
+        model, data = case(name, accelerate=accelerate, random_state=seed)
+        if "n_init" in model.get_params():
+            model.set_params(init={})
+        else:
+            shape = (data["X"].shape[1], model.n_components)
+            model.set_params(
+                init={"loadings": np.random.default_rng(seed).normal(size=shape)}, tol=1e-6
+            )
+        assert np.diff(model.fit(**data).history_).min(initial=0) > -1e-9
+
+
+@every_case
+def test_blocks_add_up_to_the_whole(name):
+    model, data = fitted(name)
+    family, params = model._fit.family, model._fit.params
+    rows = model._open(**data).gather(family.code)
+    first = np.arange(rows.n_rows) < 31 if rows.groups is None else rows.groups < 11
+    parts = [family.e_step(params, family.prepare(rows.rows(part))) for part in (first, ~first)]
+    whole = family.e_step(params, family.prepare(rows))
+    fieldwise(lambda a, b: assert_allclose(a, b, rtol=1e-10, atol=1e-9), add(*parts), whole)
+
+
+@every_case
+def test_integer_weights_equal_repeated_rows(name):
+    model, data = case(name)
+    weights = np.random.default_rng(6).integers(0, 4, len(data["X"]))
+    weighted = model.fit(**data, sample_weight=weights)
+    repeated = case(name)[0].fit(**rows_of(data, np.repeat(np.arange(len(weights)), weights)))
+    assert_allclose(estimates(weighted), estimates(repeated), rtol=1e-4, atol=1e-5)
+    assert weighted.bic() == pytest.approx(repeated.bic(), abs=1e-3)
+    assert_allclose(weighted.summary()["se"], repeated.summary()["se"], rtol=1e-3, atol=1e-8)
