@@ -60,7 +60,7 @@ def _standard_errors(
     density = family.density(point, family.target)
 
     def reported(thetas: list[np.ndarray]) -> np.ndarray:
-        draws, _ = family.align(stack([density.params_at(theta) for theta in thetas]), point)
+        draws = family.align(stack([density.params_at(theta) for theta in thetas]), point)
         return flatten(family.named(draws, blocks))[:, wanted]
 
     if len(density.origin) == 0:

@@ -88,8 +88,11 @@ class Family(Steps, Protocol):
 
     def from_named(self, values: Named) -> Params: ...
 
-    def align(self, draws: Params, point: Point) -> tuple[Params, float]:
-        """The draws moved by a symmetry on to ``point``, and the share of them left in doubt."""
+    def align(self, draws: Params, point: Point) -> Params:
+        """The draws, each moved on to ``point`` by a symmetry of the model."""
+
+    def unsure_share(self, draws: Params) -> float:
+        """The share of aligned draws that could nearly as well be aligned another way."""
 
     def caveats(self, point: Point) -> Named:
         """For some variables, a word on each entry whose standard error needs one."""

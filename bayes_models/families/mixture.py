@@ -110,19 +110,24 @@ class MixtureFamily:
     def responsibilities(self, params: Params, rows: Rows) -> np.ndarray:
         return self.membership(params, rows).responsibilities.T
 
-    def align(self, draws: Params, point: Point) -> tuple[Params, float]:
+    def align(self, draws: Params, point: Point) -> Params:
         """Permute each draw to maximise EM's Q under the fit's responsibilities."""
         agreement = self._agreement(draws, point) + self.gate.agreement(
             draws.gate, point.stats.gate
         )
         orders = np.array([linear_sum_assignment(each, maximize=True)[1] for each in agreement])
-        matched = np.take_along_axis(agreement, orders[:, None, :], axis=2)
-        kept = np.diagonal(matched, axis1=1, axis2=2)
-        swap_costs = kept[:, :, None] + kept[:, None, :] - matched - matched.mT
+        return fieldwise(lambda array: array[np.arange(len(orders))[:, None], orders], draws)
+
+    def unsure_share(self, draws: Params) -> float:
+        """How often a draw would fit the posterior's own means and sds with two labels swapped."""
+        features = np.concatenate([field.reshape(*field.shape[:2], -1) for field in draws], axis=2)
+        mean, variance = features.mean(axis=0), features.var(axis=0)
+        precision = np.divide(1, variance, out=np.zeros_like(variance), where=variance > 1e-14)
+        fit = (mean * precision) @ features.mT - 0.5 * precision @ features.mT**2
+        kept = np.diagonal(fit, axis1=1, axis2=2)
+        swap_costs = kept[:, :, None] + kept[:, None, :] - fit - fit.mT
         first, second = np.triu_indices(self.n_components, 1)
-        unsure = (swap_costs[:, first, second] < _SURE_MARGIN).any(axis=1)
-        each_draw = np.arange(len(orders))[:, None]
-        return fieldwise(lambda array: array[each_draw, orders], draws), float(unsure.mean())
+        return float((swap_costs[:, first, second] < _SURE_MARGIN).any(axis=1).mean())
 
     def caveats(self, point: Point) -> Named:
         caveats = self.gate.caveats(point.params.gate, point.stats.gate)

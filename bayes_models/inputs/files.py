@@ -79,7 +79,7 @@ def _read_text(path: Path, form: FileFormat) -> pd.DataFrame:
                 skip_rows=form.skip_rows, column_names=places, encoding=form.encoding
             ),
             arrow_csv.ParseOptions(
-                sep, newlines_in_values=True, invalid_row_handler=_skip_if_blank
+                delimiter=sep, newlines_in_values=True, invalid_row_handler=_skip_if_blank
             ),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
         )

@@ -16,7 +16,7 @@ from bayes_models.options import listing
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
 LEAST_BFMI = 0.3
-MOST_UNSURE = 0.05
+MOST_UNSURE = 0.01
 _SEPARATE_MODES_R_HAT = 1.2
 
 
@@ -156,7 +156,7 @@ def unvisited_rivals(fit: Fit, point: Point, blocks: Blocks[Rows], values: Named
     if not fit.rivals:
         return []
     gaps, rivals = zip(*fit.rivals, strict=True)
-    aligned, _ = fit.family.align(stack(rivals), point)
+    aligned = fit.family.align(stack(rivals), point)
     theirs, ours = flatten(fit.family.named(aligned, blocks)), flatten(values)
     margin = ours.std(axis=0)  # an optimum on a boundary lies just beyond every draw
     outside = ((theirs < ours.min(axis=0) - margin) | (theirs > ours.max(axis=0) + margin)).any(

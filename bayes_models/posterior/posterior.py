@@ -60,19 +60,21 @@ class Posterior(Predictions):
     _draws: Params
     _values: Named
     _raw_values: Named
-    _unsure: float
     _rival_gaps: list[float]
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False, repr=False)(cls)  # freezing is not inherited
 
     @classmethod
     def aligned(cls, fit: Fit, blocks: Blocks[Rows], data: Data | None, sampled: Sampled) -> Self:
         family, point = fit.family, fit.point_on(blocks)
         assert point is not None
-        draws, unsure = family.align(sampled.draws, point)
+        draws = family.align(sampled.draws, point)
         values = raw = family.named(draws, blocks)
         if not all(map(np.array_equal, draws, sampled.draws)):
             raw = family.named(sampled.draws, blocks)
         gaps = diagnostics.unvisited_rivals(fit, point, blocks, values)
-        return cls(fit, blocks, data, sampled, draws, values, raw, unsure, gaps)
+        return cls(fit, blocks, data, sampled, draws, values, raw, gaps)
 
     def with_warning(self) -> Self:
         if not (diagnosis := self.diagnose()).ok:
@@ -171,9 +173,10 @@ class Posterior(Predictions):
     def diagnose(self) -> diagnostics.Diagnosis:
         """Whether the draws can be trusted (``ok``), and if not, why and what to do (``problems``)."""
         moved = (flatten(self._values) != flatten(self._raw_values)).any(axis=1).mean()
+        unsure = self._fit.family.unsure_share(self._draws)
         stats, n_chains = self._sampled.stats, self._sampled.n_chains
         return diagnostics.diagnose(
-            self._fit, self._convergence, stats, n_chains, self._unsure, self._rival_gaps, moved
+            self._fit, self._convergence, stats, n_chains, unsure, self._rival_gaps, moved
         )
 
     def compare(self, prob: float = 0.89) -> pd.DataFrame:
@@ -226,6 +229,7 @@ class Posterior(Predictions):
     def sensitivity(self) -> pd.DataFrame:
         """ArviZ's power-scaling sensitivity of the aligned parameters to prior and likelihood."""
         import arviz as az
+        import xarray as xr
 
         if not self._sampled.settings:
             raise ValueError(
@@ -238,13 +242,20 @@ class Posterior(Predictions):
         totals = evaluate(partial(_total_log_likelihood, family), self._each_draw, blocks)
         likelihood = groups.dataset(family, {"total": np.array(totals)}, n_chains)
         prior = groups.dataset(family, {"prior": self._log_prior}, n_chains)
-        varying = {
-            name: value
-            for name, value in self._values.items()
-            if value.dtype.kind == "f" and np.ptp(value, axis=0).any()
-        }
-        table = az.psense_summary(self._tree(varying, log_likelihood=likelihood, log_prior=prior))
-        return table.loc[self.compare().index.intersection(table.index)]
+        labels = self.compare().dropna(subset="z").index.drop("rank", errors="ignore")
+        flat = {"value": self._table_of_draws()[labels].to_numpy()}
+        posterior = groups.dataset(family, flat, n_chains, {"value": ("entry",)})
+        tree = xr.DataTree.from_dict(
+            {"posterior": posterior, "log_likelihood": likelihood, "log_prior": prior}
+        )
+        table = pd.DataFrame(
+            {group: az.psense(tree, group=group)["value"] for group in ("prior", "likelihood")},
+            labels,
+        )
+        # ArviZ's threshold and wording.
+        sensitive, informed = table["prior"] >= 0.05, table["likelihood"] >= 0.05
+        words = ["potential prior-data conflict", "potential strong prior / weak likelihood"]
+        return table.assign(diagnosis=np.select([sensitive & informed, sensitive], words, ""))
 
     def plot(self) -> "Figure":
         """The family's figure, with the posterior's uncertainty."""
@@ -290,7 +301,6 @@ class Posterior(Predictions):
         }
         facts = {
             "settings": sampled.settings,
-            "unsure": self._unsure,
             "rival_gaps": self._rival_gaps,
         }
         save(path, self._fit, tree, arrays, facts)
@@ -310,9 +320,7 @@ class Posterior(Predictions):
         )
         data = Data(**rows) if (rows := saved.arrays("data")) else None
         draws, raw = kind(**saved.arrays("draws")), saved.arrays("raw_values")
-        return cls(
-            fit, None, data, sampled, draws, values, raw, facts["unsure"], facts["rival_gaps"]
-        )
+        return cls(fit, None, data, sampled, draws, values, raw, facts["rival_gaps"])
 
     def __repr__(self) -> str:
         n_chains = self._sampled.n_chains

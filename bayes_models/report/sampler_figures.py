@@ -22,6 +22,7 @@ def chains_of(draws: pd.DataFrame, n_chains: int, stats: dict[str, np.ndarray]) 
     draws = draws.apply(lambda column: np.log10(column) if long_tailed[column.name] else column)
     names = pd.Series(["log10 " * bool(long_tailed[label]) + plain(label, 34) for label in draws])
     names += names.groupby(names).cumcount().map(lambda repeats: " " * repeats)
+    names = names.str.replace("/", "\N{DIVISION SLASH}")  # a DataTree reads "/" as a path
     by_chain = draws.to_numpy().T.reshape(len(names), n_chains, -1)
     groups = {"posterior": dict(zip(names, by_chain, strict=True))}
     return az.from_dict(groups | ({"sample_stats": stats} if stats else {}))

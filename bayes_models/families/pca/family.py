@@ -178,7 +178,7 @@ class PCAFamily:
             np.maximum(variances, equations.LEAST_COLUMN_VARIANCE),
         )
 
-    def align(self, draws: Params, point: Point) -> tuple[Params, float]:
+    def align(self, draws: Params, point: Point) -> Params:
         """Rotate each W so that its first columns lie closest to the fit's (Procrustes). The
         surplus columns are made orthogonal and sorted, and so is alpha, which rotation unpairs."""
         loadings = draws.loadings
@@ -187,11 +187,13 @@ class PCAFamily:
             turn[..., : self.rank] = turn[..., : self.rank] @ back
             loadings = turn.mT @ loadings
         surplus = with_fixed_signs(equations.principal_columns(loadings[:, self.rank :]))
-        aligned = draws._replace(
+        return draws._replace(
             loadings=np.concatenate([loadings[:, : self.rank], surplus], axis=1),
             column_variances=-np.sort(-draws.column_variances, axis=1),
         )
-        return aligned, 0.0
+
+    def unsure_share(self, draws: Params) -> float:
+        return 0.0  # Procrustes has one answer
 
     def caveats(self, point: Point) -> Named:
         kept = np.arange(self.size) < self.rank

@@ -6,19 +6,24 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayes_models.em.climb import Run
 from bayes_models.em.search import Climber
 from bayes_models.estimator import Solution
 from bayes_models.families.pca import equations, spectrum
 from bayes_models.families.pca.equations import LEAST_NOISE, Params, Rows
-from bayes_models.families.pca.family import PCAFamily, PCAPrior, with_fixed_signs
+from bayes_models.families.pca.family import PCAFamily, PCAPrior, with_fixed_signs, without_pruned
 from bayes_models.families.pca.spectrum import Spectrum, Survey
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.moments import Moments, redundant_columns
 from bayes_models.inputs.source import Source, draw_rows
 from bayes_models.limits import require_memory
+from bayes_models.numerics.primitives import outer_columns
 from bayes_models.options import listing, read_start
+
+_FIRST_WIDTH = 12
+_WARM_UP = Climber(max_iter=20, tol=1e-3, accelerate=True)
 
 
 def solve(
@@ -43,12 +48,13 @@ def solve(
 
     if ard and found.spectrum is None and init is None:
         guess = len(spectrum.ard_fixed_point(shape.padded(), family.size, family.count)[0])
-        family = replace(family, rank=min(family.size, guess + 4))
+        family = replace(family, rank=min(family.size, guess + 2, _FIRST_WIDTH))
     if found.spectrum is None:
         what = f"PCA with missing cells, {family.n_features:,} columns and {family.rank} components"
         require_memory(16 * (family.n_features + 256) * family.rank**2, what, "Lower n_components.")
     blocks = family.blocks(source, found)
 
+    start: Params | Run
     if init is not None:
         start = _given_start(family, init, _likelihood_start(family, shape, mean, family.size))
     elif not ard:
@@ -109,9 +115,11 @@ def _redundant(family: PCAFamily, source: Source, found: Survey) -> np.ndarray:
     constant, moments = found.moments.sd() == 0, found.moments
     if found.spectrum is None and family.n_features <= 200:
         data = draw_rows(source, family.code, 5000, 2**14)
-        data = data.rows(~data.missing().any(axis=1))
-        if data.n_rows < 2 * family.n_features:
-            return constant
+        complete = data.rows(~data.missing().any(axis=1))
+        if complete.n_rows < 2 * family.n_features:  # then only copies of one column can be seen
+            pairs = pd.DataFrame(data.values[:200]).corr(min_periods=30).to_numpy()
+            return constant | np.tril(np.abs(pairs) > 1 - 1e-12, -1).any(axis=1)
+        data = complete
         moments = Moments.of(data.values, data.weights, cross=True)
     if moments.scatter.ndim == 1 or found.count <= family.n_features + 1:
         return constant
@@ -155,21 +163,43 @@ def _ard_start_with_holes(
     blocks: Blocks[Rows],
     climber: Climber,
     redundant: np.ndarray,
-) -> Params:
-    """Start with a few more columns than the mean-filled table shows, and with twice as many for
-    as long as ARD keeps them all. A pass costs the square of their number."""
+) -> Params | Run:
+    """ARD never revives a column, so its answer depends on how many it starts with. Try more for
+    as long as it keeps them all and they predict left-out cells better."""
     kept = ~redundant
     most, width = min(family.size, int(kept.sum()) - 1), family.rank
     reduced = blocks.map(partial(_only_columns, kept)) if redundant.any() else blocks
+    best, least_error = None, np.inf
     while True:
         width = min(width, most)
-        start = _likelihood_start(family, shape, mean, width)
-        start = family.with_alpha(start._replace(mean=mean[kept], loadings=start.loadings[:, kept]))
-        (run,) = climber.loosened().run(family, [start], reduced)
-        rank = int(run.point.params.loadings.any(axis=1).sum())
-        if rank < width or width == most:
-            return _likelihood_start(family, shape, mean, rank) if redundant.any() else run  # type: ignore[return-value]
-        width *= 2
+        start = _likelihood_start(replace(family, ard=False), shape, mean, width)
+        start = start._replace(mean=mean[kept], loadings=start.loadings[:, kept])
+        # Mean-filling inflates the noise, under which ARD would prune real columns at once.
+        (warm,) = _WARM_UP.run(replace(family, ard=False), [start], reduced)
+        start = family.with_alpha(warm.point.params)
+        (run,) = replace(climber.loosened(60), tol=1e-4).run(family, [start], reduced)
+        params = run.point.params
+        error = reduced.reduce(partial(_left_out_error, family, params), np.add)
+        if best is not None and error >= least_error:
+            break
+        best, least_error = run, error
+        if len(without_pruned(params).loadings) < width or width == most:
+            break
+        width = max(width + 2, round(1.4 * width))
+    if not redundant.any():
+        return best
+    return _likelihood_start(family, shape, mean, len(without_pruned(best.point.params).loadings))
+
+
+def _left_out_error(family: PCAFamily, params: Params, rows: Rows) -> float:
+    """Squared error of each observed cell as predicted from the rest of its row, enlarged by the
+    row's leverage on W, which stands in for leaving the row out of the fit."""
+    latents, loadings = family.latents(params, rows), without_pruned(params).loadings
+    own_share = outer_columns(loadings).T @ latents.covariance / params.noise
+    errors = latents.misfit / np.maximum(1 - own_share, 1e-12)
+    support = family.count * rows.n_seen / len(rows.values)
+    leverage = np.minimum((1 + (latents.scores**2).sum(axis=0)) / support, 0.95)
+    return float(rows.weights @ ((errors**2).sum(axis=0) / (1 - leverage)))
 
 
 def _only_columns(kept: np.ndarray, rows: Rows) -> Rows:
