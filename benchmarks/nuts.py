@@ -29,12 +29,17 @@ def bernoulli_by_hand(family, X):
 def regression_by_hand(family, X, y):
     X, y, k = np.asarray(X), np.asarray(y), family.n_components
     weights = pm.Dirichlet("weights", np.full(k, 2.0), dims="component")
-    level, slopes = pm.Normal("level", 0, 2.5, shape=k), pm.Normal("slopes", 0, 2.5, shape=(k, X.shape[1]))
+    level, slopes = (
+        pm.Normal("level", 0, 2.5, shape=k),
+        pm.Normal("slopes", 0, 2.5, shape=(k, X.shape[1])),
+    )
     precision = pm.Gamma("precision", *family.precision_prior)
     mean = level + ((X - X.mean(axis=0)) / X.std(axis=0)) @ slopes.T
     pm.NormalMixture("y", weights, mean, precision**-0.5, observed=(y - y.mean()) / y.std())
     coef = pm.Deterministic("coef", slopes * y.std() / X.std(axis=0), dims=("component", "term"))
-    pm.Deterministic("intercept", y.mean() + y.std() * level - coef @ X.mean(axis=0), dims="component")
+    pm.Deterministic(
+        "intercept", y.mean() + y.std() * level - coef @ X.mean(axis=0), dims="component"
+    )
     pm.Deterministic("sigma", np.full(k, y.std()) * precision**-0.5, dims="component")
 
 
@@ -52,11 +57,31 @@ def ard_by_hand(family, X):
 
 
 CASES = {
-    "Bernoulli, carcinoma, K=3": (bm.BernoulliMixture(3), bernoulli_by_hand, lambda: [bm.datasets.load_carcinoma()]),
-    "Bernoulli, 10,000 x 12, K=3": (bm.BernoulliMixture(3), bernoulli_by_hand, lambda: [latent_classes(10_000, 12, 3)]),
-    "Regression, 500 x 2, K=3": (bm.RegressionMixture(3), regression_by_hand, lambda: regressions(500, 2, 3)),
-    "Regression, 30,000 x 2, K=3": (bm.RegressionMixture(3), regression_by_hand, lambda: regressions(30_000, 2, 3)),
-    "ARD PCA, 300 x 10": (bm.BayesianPCA(), ard_by_hand, lambda: [bm.datasets.make_low_rank(random_state=0)]),
+    "Bernoulli, carcinoma, K=3": (
+        bm.BernoulliMixture(3),
+        bernoulli_by_hand,
+        lambda: [bm.datasets.load_carcinoma()],
+    ),
+    "Bernoulli, 10,000 x 12, K=3": (
+        bm.BernoulliMixture(3),
+        bernoulli_by_hand,
+        lambda: [latent_classes(10_000, 12, 3)],
+    ),
+    "Regression, 500 x 2, K=3": (
+        bm.RegressionMixture(3),
+        regression_by_hand,
+        lambda: regressions(500, 2, 3),
+    ),
+    "Regression, 30,000 x 2, K=3": (
+        bm.RegressionMixture(3),
+        regression_by_hand,
+        lambda: regressions(30_000, 2, 3),
+    ),
+    "ARD PCA, 300 x 10": (
+        bm.BayesianPCA(),
+        ard_by_hand,
+        lambda: [bm.datasets.make_low_rank(random_state=0)],
+    ),
     "ARD PCA, 3,000 x 10": (bm.BayesianPCA(), ard_by_hand, lambda: [low_rank(3000, 10, 3)]),
 }
 
@@ -78,7 +103,12 @@ def measure(name, side, draws):
         elapsed = time.perf_counter() - start
         post = model.align(idata)
     table, verdict = post.compare().dropna(subset="z"), post.diagnose()
-    facts = {"seconds": elapsed, "ess": verdict.min_ess_bulk, "r_hat": verdict.max_r_hat, "divergences": verdict.divergences}
+    facts = {
+        "seconds": elapsed,
+        "ess": verdict.min_ess_bulk,
+        "r_hat": verdict.max_r_hat,
+        "divergences": verdict.divergences,
+    }
     return facts | {"mean": table["mean"].to_dict(), "sd": table["sd"].to_dict()}
 
 
@@ -89,17 +119,34 @@ def in_new_process(name, side):
 
 
 def main(parts=()):
-    header("Case", "Ours", "ESS", "By hand", "ESS", "Ratio of ESS/s", "R-hat", "Divergences", "Largest gap in means")
+    header(
+        "Case",
+        "Ours",
+        "ESS",
+        "By hand",
+        "ESS",
+        "Ratio of ESS/s",
+        "R-hat",
+        "Divergences",
+        "Largest gap in means",
+    )
     ratios = []
     for name in CASES:
         if parts and not any(part in name for part in parts):
             continue
         ours, theirs = in_new_process(name, "ours"), in_new_process(name, "by hand")
         ratios.append(ours["ess"] / ours["seconds"] / (theirs["ess"] / theirs["seconds"]))
-        gap = max(abs(ours["mean"][key] - theirs["mean"][key]) / ours["sd"][key] for key in ours["mean"].keys() & theirs["mean"].keys())
+        gap = max(
+            abs(ours["mean"][key] - theirs["mean"][key]) / ours["sd"][key]
+            for key in ours["mean"].keys() & theirs["mean"].keys()
+        )
         row(
             name,
-            *(cell for side in (ours, theirs) for cell in (duration(side["seconds"]), f"{side['ess']:,.0f}")),
+            *(
+                cell
+                for side in (ours, theirs)
+                for cell in (duration(side["seconds"]), f"{side['ess']:,.0f}")
+            ),
             f"{ratios[-1]:.3g}x",
             f"{ours['r_hat']:.3f}, {theirs['r_hat']:.3f}",
             f"{ours['divergences']}, {theirs['divergences']}",

@@ -82,17 +82,18 @@ class Search:
         self.polished.sort(key=self.rank)
 
     def explore_until_sure(
-        self, draw_starts: Callable[[int], list[Params]], most: int, least_polished: int
+        self, draw_starts: Callable[[int], list[Params]], affordable: int, least_polished: int
     ) -> None:
-        """Stop at once if every start agrees. Otherwise the surface is rough, and its best optimum
-        may have a small basin: go on for longer the more optima there are."""
-        for _ in range(0, most, ROUND):
+        """Stop early if every start agrees. Otherwise the surface is rough, and its best optimum
+        may have a small basin: go on for longer the more optima there are. The ``affordable``
+        number of rounds is doubled if the best optimum has not recurred by then."""
+        for n_rounds in range(1, 2 * affordable + 1):
             self.explore(draw_starts(ROUND))
             n_best = sum(self._same(run, self.polished[0]) for run in self.polished)
-            n_polished, n_optima = len(self.polished), len(self.optima())
-            unanimous = n_best == n_polished >= least_polished
-            if unanimous or (
-                n_best >= 4 and n_polished >= min(max(18 * n_optima, least_polished), 72)
+            n_polished, enough = len(self.polished), min(18 * len(self.optima()), 72)
+            is_sure = n_best == n_polished or (n_best >= 4 and n_polished >= enough)
+            if (is_sure and n_polished >= least_polished) or (
+                n_rounds >= affordable and n_best > 1
             ):
                 return
 

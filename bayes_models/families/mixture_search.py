@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from bayes_models.em.climb import Point, Rows, Run, evaluate
-from bayes_models.em.search import ROUND, Climber, Search
+from bayes_models.em.search import Climber, Search
 from bayes_models.estimator import Solution
 from bayes_models.inputs.blocks import Blocks, size_of
 from bayes_models.numerics.tuples import pick
 
 _RIVAL_GAP = 5.0
-# Restarts go on while rounds x the bytes that one pass touches stays under this.
-_SEARCH_WORK = 1.2e7
+# About a second of restarts, in units of one row under one component for one round.
+_SEARCH_WORK = 2e5
 _MOST_ROUNDS = 16
 
 
@@ -38,11 +38,10 @@ def search_mixture(
     elif n_init is not None or family.n_components == 1:
         search.explore(draw_starts(n_init or 1))
     else:
-        work = family.n_components * sample.reduce(size_of, int.__add__) + 30 * size_of(
-            pooled.params
-        )
-        rounds = int(np.clip(_SEARCH_WORK // work, 2, _MOST_ROUNDS))
-        search.explore_until_sure(draw_starts, rounds * ROUND, 3 * family.n_components)
+        width = size_of(pooled.params) / 8 / family.n_components
+        work = sample.reduce(lambda rows: len(rows.weights), int.__add__) * family.n_components
+        rounds = int(np.clip(_SEARCH_WORK / (work * (1 + width / 50)), 1, _MOST_ROUNDS))
+        search.explore_until_sure(draw_starts, rounds, 3 * family.n_components)
     family = _retune(family, search, climber.loosened() if init is None else climber)
 
     optima = search.optima()[:4]

@@ -26,10 +26,14 @@ class Moments(NamedTuple):
         if cross:
             total = weights.sum()
             mean = weights @ values / total
-            deviations = values - mean
+            # Where the mean is small beside the spread, centring afterwards loses no digit that
+            # matters, and saves a copy of the block.
+            shift = mean * (np.abs(mean) > np.ptp(values[:16], axis=0) / 4).any()
+            deviations = values - shift if shift.any() else values
             if (weights != 1).any():
-                deviations *= np.sqrt(weights)[:, None]
-            return cls(np.full(width, total), mean, deviations.T @ deviations)
+                deviations = deviations * np.sqrt(weights)[:, None]
+            scatter = deviations.T @ deviations - total * np.outer(mean - shift, mean - shift)
+            return cls(np.full(width, total), mean, scatter)
         seen = ~np.isnan(values)
         weight = weights @ seen
         mean = weights @ np.where(seen, values, 0) / np.where(weight > 0, weight, 1)

@@ -1,10 +1,13 @@
-"""The loop form of each primitive. Importing this module imports numba."""
+"""The loop form of each primitive, and how portable functions are compiled. Importing this module imports numba."""
 
+import hashlib
+import math
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 
 import numpy as np
-from numba import extending
+from numba import extending, njit
 
 from bayes_models.numerics import primitives
 from bayes_models.numerics.primitives import LEAST_EXPONENT
@@ -24,6 +27,55 @@ def _register(function: Callable) -> None:
     extending.register_jitable(**JIT_OPTIONS)(function)
 
 
+def named_for_cache[F: Callable](function: F, label: str) -> F:
+    """numba's disk cache watches only the file that defines a function. Put the state of the
+    portable code that it calls into its name, so that no stale machine code is ever loaded."""
+    package = Path(__file__).parents[1]
+    paths = sorted([*package.glob("numerics/*.py"), *package.glob("families/**/*.py")])
+    sources = b"".join(text for path in paths if b"@portable" in (text := path.read_bytes()))
+    digest = hashlib.sha256(label.encode() + sources).hexdigest()[:16]
+    function.__qualname__ = f"{function.__name__}_{digest}"
+    return function
+
+
+@cache
+def compiled_step(step: Callable) -> Callable:
+    """A ``@portable`` function of parameters and rows, as machine code that frees the GIL."""
+    register_portable()
+
+    def run(params: tuple, rows: tuple) -> tuple:
+        return step(params, rows)
+
+    return njit(cache=True, nogil=True, **JIT_OPTIONS)(named_for_cache(run, step.__module__))
+
+
+# numba calls the C library for exp and log, one number at a time. These series vectorise.
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
+_ATANH_SERIES = tuple(2 / power for power in range(21, 0, -2))
+_LOG_2 = math.log(2)
+
+
+@extending.register_jitable(inline="always", **JIT_OPTIONS)
+def _exp(x: float) -> float:
+    """For x between ``LEAST_EXPONENT`` and 0."""
+    twos = np.rint(x * (1 / _LOG_2))
+    rest, series = x - twos * _LOG_2, 0.0
+    for coefficient in _EXP_SERIES:
+        series = series * rest + coefficient
+    return series * np.int64((np.int64(twos) + 1023) << 52).view(np.float64)
+
+
+@extending.register_jitable(inline="always", **JIT_OPTIONS)
+def _log(x: float) -> float:
+    """For finite x of at least 1."""
+    twos = (np.float64(x * math.sqrt(2)).view(np.int64) >> 52) - 1023
+    rest = x * np.int64((1023 - twos) << 52).view(np.float64)
+    ratio, series = (rest - 1) / (rest + 1), 0.0
+    for coefficient in _ATANH_SERIES:
+        series = series * (ratio * ratio) + coefficient
+    return twos * _LOG_2 + ratio * series
+
+
 def _loop_form[F: Callable](loops: F) -> F:
     primitive = getattr(primitives, loops.__name__)
     extending.overload(primitive, jit_options=JIT_OPTIONS, strict=False)(lambda *types: loops)
@@ -39,13 +91,14 @@ def softmax(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             peak[n] = max(peak[n], logits[k, n])
     for k in range(n_classes):
         for n in range(n_rows):
-            logits[k, n] = np.exp(max(logits[k, n] - peak[n], LEAST_EXPONENT))
+            logits[k, n] = _exp(max(logits[k, n] - peak[n], LEAST_EXPONENT))
             total[n] += logits[k, n]
+    for n in range(n_rows):
+        peak[n] += _log(total[n])
+        total[n] = 1 / total[n]
     for k in range(n_classes):
         for n in range(n_rows):
-            logits[k, n] /= total[n]
-    for n in range(n_rows):
-        peak[n] += np.log(total[n])
+            logits[k, n] *= total[n]
     return logits, peak
 
 
@@ -151,6 +204,7 @@ def apply_stack(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 @_loop_form
 def invert_stack(matrices: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gauss-Jordan elimination across all n at once, which vectorises where LAPACK cannot."""
     n_matrices = matrices.shape[1]
     log_determinant, factor = np.zeros(n_matrices), np.empty(n_matrices)
     for j in range(size):
@@ -171,6 +225,18 @@ def invert_stack(matrices: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarra
             for k in range(size):
                 for n in range(n_matrices):
                     matrices[i * size + k, n] -= factor[n] * matrices[j * size + k, n]
+    return matrices, log_determinant
+
+
+_invert_stack = njit(cache=True, nogil=True, **JIT_OPTIONS)(invert_stack)
+
+
+def invert_large_stack(matrices: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """A few matrices at a time, so that the elimination stays in the processor's cache."""
+    log_determinant, step = np.empty(matrices.shape[1]), max(2**15 // max(size * size, 1), 32)
+    for start in range(0, len(log_determinant), step):
+        span = slice(start, start + step)
+        matrices[:, span], log_determinant[span] = _invert_stack(matrices[:, span].copy(), size)
     return matrices, log_determinant
 
 
@@ -218,3 +284,23 @@ def multiply_into(matrix: np.ndarray, other: np.ndarray) -> np.ndarray:
         for n in range(matrix.shape[1]):
             matrix[k, n] *= other[k, n]
     return matrix
+
+
+@_loop_form
+def weighted_grams(design: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    size, n_rows = design.shape
+    grams, weighted = np.zeros((len(weights), size, size)), np.empty(512)
+    for start in range(0, n_rows, len(weighted)):  # short spans stay in the nearest cache
+        stop = min(start + len(weighted), n_rows)
+        for k in range(len(weights)):
+            for i in range(size):
+                left, factors = design[i, start:stop], weights[k, start:stop]
+                for n in range(len(left)):
+                    weighted[n] = left[n] * factors[n]
+                for j in range(i + 1):
+                    right, total = design[j, start:stop], 0.0
+                    for n in range(len(right)):
+                        total += weighted[n] * right[n]
+                    grams[k, i, j] += total
+                    grams[k, j, i] = grams[k, i, j]
+    return grams

@@ -81,27 +81,19 @@ def apply_stack(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 def invert_stack(matrices: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Overwrite each flattened matrix A (M * M, n) by inv(I + A); return them and log|I + A|.
 
-    Gauss-Jordan elimination across all n at once, for positive semi-definite A. LAPACK's cost
-    per call makes it the slower way unless the matrices are large or few.
+    For positive semi-definite A.
     """
     n_matrices = matrices.shape[1]
+    if n_matrices > 512 and size <= 64:  # large enough to repay compiling, once
+        from bayes_models.numerics.compiled import invert_large_stack
+
+        return invert_large_stack(matrices, size)
     stack = matrices.reshape(size, size, n_matrices)
     stack[np.arange(size), np.arange(size)] += 1
-    if size > 24 or n_matrices < 16:
-        batch = np.moveaxis(stack, 2, 0)
-        log_determinant = np.linalg.slogdet(batch)[1]
-        batch[:] = np.linalg.inv(batch)
-        return matrices, log_determinant
-    pivots, update = np.empty((size, n_matrices)), np.empty_like(stack)
-    for j in range(size):
-        pivots[j] = stack[j, j]
-        column = stack[:, j].copy()
-        column[j] = 0
-        stack[:, j] = 0
-        stack[j, j] = 1
-        stack[j] /= pivots[j]
-        stack -= np.multiply(column[:, None], stack[j], out=update)
-    return matrices, np.log(pivots).sum(axis=0)
+    batch = np.moveaxis(stack, 2, 0)
+    log_determinant = np.linalg.slogdet(batch)[1]
+    batch[:] = np.linalg.inv(batch)
+    return matrices, log_determinant
 
 
 def concatenate(parts: tuple[np.ndarray, ...]) -> np.ndarray:
@@ -127,3 +119,8 @@ def add_into(matrix: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 def multiply_into(matrix: np.ndarray, other: np.ndarray) -> np.ndarray:
     return np.multiply(matrix, other, out=matrix)
+
+
+def weighted_grams(design: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """``design @ diag(w) @ design.T`` for each row w of ``weights`` (K, n)."""
+    return np.array([(design * each) @ design.T for each in weights])

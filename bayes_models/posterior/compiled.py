@@ -4,10 +4,8 @@ The family's ``@portable`` functions are compiled once for all data sets and siz
 caches the result on disk. The data reach the code through a pointer, not as constants.
 """
 
-import hashlib
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numba
@@ -17,7 +15,7 @@ from nutpie.compile_pymc import CompiledPyMCModel
 
 from bayes_models.em.climb import Rows
 from bayes_models.em.density import Density, Kernel
-from bayes_models.numerics.compiled import JIT_OPTIONS, register_portable
+from bayes_models.numerics.compiled import JIT_OPTIONS, named_for_cache, register_portable
 
 _DOUBLES = types.CPointer(types.float64)
 _NOT_FINITE = 3  # nutpie counts a positive return code as a divergence
@@ -84,19 +82,11 @@ def compile_density(kernel: Kernel, problem_type: Any) -> Any:
             total += slope[index]
         return 0 if np.isfinite(total) else _NOT_FINITE
 
-    # numba's cache watches only this file, so the name carries the state of all the others.
-    log_density.__qualname__ = f"density_{_digest(score.__module__ + str(problem_type))}"
+    named_for_cache(log_density, score.__module__ + str(problem_type))
     signature = types.int64(
         types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.CPointer(problem_type)
     )
     return numba.cfunc(signature, cache=True, **JIT_OPTIONS)(log_density)
-
-
-def _digest(label: str) -> str:
-    package = Path(__file__).parents[1]
-    sources = [*package.glob("numerics/*.py"), *package.glob("families/**/*.py")]
-    marked = (text for path in sorted(sources) if b"portable" in (text := path.read_bytes()))
-    return hashlib.sha256(label.encode() + b"".join(marked)).hexdigest()[:16]
 
 
 @cache

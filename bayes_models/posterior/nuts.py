@@ -71,6 +71,8 @@ def sample(fit: Fit, blocks: LocalBlocks[Rows], data: Data | None, settings: Set
     assert point is not None
     if settings.sampler == "pymc":
         return _sample_graph(fit, point, blocks, data, settings)
+    if data is not None and len(blocks.makers) > 1 and _can_compile(blocks):
+        blocks = replace(LocalBlocks.of(fit.family.prepare(data)), n_threads=blocks.n_threads)
     with single_threaded_blas():
         density = fit.family.density(point, "posterior")
         problem = precondition(density, point, blocks)
@@ -80,6 +82,13 @@ def sample(fit: Fit, blocks: LocalBlocks[Rows], data: Data | None, settings: Set
                 density, problem, blocks, replace(settings, target_accept=0.98)
             )
         return sampled
+
+
+def _can_compile(blocks: LocalBlocks[Rows]) -> bool:
+    """Compiled code takes one block of plain arrays, which should stay near the cache's size."""
+    first = blocks.makers[0]()
+    is_plain = all(isinstance(part, np.ndarray | float) for part in first)
+    return is_plain and size_of(first) * (len(blocks.makers) - 1) < 2**22
 
 
 def _sample_density(
@@ -99,9 +108,7 @@ def _sample_density(
     def draw_start(seed: int) -> np.ndarray:
         return np.random.default_rng(seed).normal(0, _OVERDISPERSION, len(problem.center))
 
-    compiles = len(blocks.makers) == 1 and all(
-        isinstance(part, np.ndarray | float) for part in problem.rows
-    )
+    compiles = len(blocks.makers) == 1 and _can_compile(blocks)
     model = (
         compiled_model(density, problem, draw_start)
         if compiles

@@ -15,6 +15,8 @@ from numba.extending import intrinsic
 from bayes_models.inputs.data import MISSING_LEVEL
 
 LANES = 8
+# Runs are taken this many at a time, so that a row is loaded once for all of them.
+BATCH = 4
 _compile = numba.njit(cache=True, nogil=True)
 
 
@@ -42,7 +44,7 @@ class PackedIndicators:
             if capacity > 256:
                 runs.append(item)
                 capacity = radix
-        ends = np.array([*runs, len(radices)])
+        ends = np.array(runs + [len(radices)] * (1 + -len(runs) % BATCH))  # padded with empty runs
         return cls(_pack(np.ascontiguousarray(levels), ends, radices), ends, radices, bounds)
 
     @property
@@ -62,7 +64,7 @@ class PackedIndicators:
             # The spare last row is zero: it is what a missing cell adds.
             lanes = _aligned_zeros(part.shape[1] + 1)
             lanes[:-1, : len(part)] = part.T
-            result, table = _aligned_zeros(width + 1), _aligned_zeros(256)
+            result, table = _aligned_zeros(width + 1), _aligned_zeros(BATCH * 256)
             kernel(self.codes, self.runs, self.radices, self.bounds, lanes, table, result)
             product[first : first + LANES] = result[:-1, : len(part)].T
         return product
@@ -121,17 +123,20 @@ def _look_up(
     table: np.ndarray,
     by_row: np.ndarray,
 ) -> None:
-    for run in range(len(codes)):
-        _add(table, 0, by_level, bounds[-1], by_level, bounds[-1])
-        size = 1
-        for item in range(runs[run], runs[run + 1]):
-            for level in range(radices[item] - 1, -1, -1):
-                row = _level_row(bounds, item, level)
-                for code in range(size):
-                    _add(table, level * size + code, table, code, by_level, row)
-            size *= radices[item]
+    for first in range(0, len(codes), BATCH):
+        for slot in range(BATCH):
+            start, size = 256 * slot, 1
+            _add(table, start, by_level, bounds[-1], by_level, bounds[-1])
+            for item in range(runs[first + slot], runs[first + slot + 1]):
+                for level in range(radices[item] - 1, -1, -1):
+                    row = _level_row(bounds, item, level)
+                    for code in range(start, start + size):
+                        _add(table, level * size + code, table, code, by_level, row)
+                size *= radices[item]
+        batch = codes[first : first + BATCH]
         for n in range(codes.shape[1]):
-            _add(by_row, n, by_row, n, table, codes[run, n])
+            for slot in range(BATCH):
+                _add(by_row, n, by_row, n, table, 256 * slot + batch[slot, n])
 
 
 @_compile
@@ -145,19 +150,23 @@ def _tally(
     by_level: np.ndarray,
 ) -> None:
     n_rows = codes.shape[1]
-    for run in range(len(codes)):
-        size = 1
-        for item in range(runs[run], runs[run + 1]):
-            size *= radices[item]
-        for code in range(size):
+    for first in range(0, len(codes), BATCH):
+        for code in range(len(table)):
             _add(table, code, by_row, n_rows, by_row, n_rows)
+        batch = codes[first : first + BATCH]
         for n in range(n_rows):
-            _add(table, codes[run, n], table, codes[run, n], by_row, n)
-        for item in range(runs[run + 1] - 1, runs[run] - 1, -1):
-            size //= radices[item]
-            for level in range(radices[item]):
-                row = _level_row(bounds, item, level)
-                for code in range(size):
-                    _add(by_level, row, by_level, row, table, level * size + code)
-                    if level > 0:
-                        _add(table, code, table, code, table, level * size + code)
+            for slot in range(BATCH):
+                code = 256 * slot + batch[slot, n]
+                _add(table, code, table, code, by_row, n)
+        for slot in range(BATCH):
+            start, size = 256 * slot, 1
+            for item in range(runs[first + slot], runs[first + slot + 1]):
+                size *= radices[item]
+            for item in range(runs[first + slot + 1] - 1, runs[first + slot] - 1, -1):
+                size //= radices[item]
+                for level in range(radices[item]):
+                    row = _level_row(bounds, item, level)
+                    for code in range(start, start + size):
+                        _add(by_level, row, by_level, row, table, level * size + code)
+                        if level > 0:
+                            _add(table, code, table, code, table, level * size + code)

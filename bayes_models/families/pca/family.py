@@ -63,7 +63,7 @@ class PCAFamily:
 
     @property
     def block_rows(self) -> int:
-        return max(rows_per_block(self.n_features + min(self.rank, 24) ** 2), 256)
+        return max(rows_per_block(self.n_features + self.rank**2), 1024 if self.rank <= 64 else 64)
 
     def data_columns(self) -> dict[str, tuple[str, ...]]:
         return {"X": self.columns.names}

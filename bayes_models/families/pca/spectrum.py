@@ -59,7 +59,7 @@ def read_rows(columns: Columns, chunk: Chunk, check: bool = True) -> Data:
 def survey(source: Source, columns: Columns, fill: np.ndarray | None = None) -> Survey:
     """With ``fill``, missing cells are set to it: a cheap spectrum to start EM from."""
     n_features = len(columns.names)
-    size = max(rows_per_block(n_features, 2**18), 1024)
+    size = max(rows_per_block(n_features, 2**19), 1024)
     read = partial(_filled_rows, columns, fill)
     if n_features > _WIDE and source.n_rows < n_features:  # never form the D x D covariance
         data = draw_rows(source, read, source.n_rows, size)

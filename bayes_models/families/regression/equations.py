@@ -31,6 +31,7 @@ from bayes_models.numerics.primitives import (
     scaled_squares,
     subtract_row,
     sum_segments,
+    weighted_grams,
 )
 
 LEAST_VARIANCE = 1e-18
@@ -111,12 +112,22 @@ def expect(params: Params, rows: Rows) -> tuple[Stats, tuple[np.ndarray, np.ndar
     return stats, (weighted, shares)
 
 
-def e_step(params: Params, rows: Rows) -> Stats:
+@portable
+def _expect_with_grams(params: Params, rows: Rows) -> tuple[Stats, np.ndarray, np.ndarray]:
     stats, (weighted, shares) = expect(params, rows)
-    return stats._replace(
-        gate=with_curvature(stats.gate, shares, rows.gate_inputs, rows.weights),
-        gram=np.array([(rows.design * each) @ rows.design.T for each in weighted]),
-    )
+    return stats, weighted_grams(rows.design, weighted), shares
+
+
+def e_step(params: Params, rows: Rows, compiled: bool) -> Stats:
+    step = _expect_with_grams
+    if compiled:
+        from bayes_models.numerics.compiled import compiled_step
+
+        step = compiled_step(step)
+        params = params._make(np.array(field, order="C") for field in params)
+    stats, gram, shares = step(params, rows)
+    gate = with_curvature(stats.gate, shares, rows.gate_inputs, rows.weights)
+    return stats._replace(gate=gate, gram=gram)
 
 
 def m_step(params: Params, stats: Stats, setup: Setup) -> Params:

@@ -49,6 +49,7 @@ class Regressions(RegressionPredictions, Mixture):
             location=mean if prior.location is None else prior.location,
             scale=prior.scale or float(moments.sd()[0]) or abs(mean) or 1.0,
             prior=prior,
+            n_rows=source.n_rows,
             grouped=source.header.groups is not None,
         )
 

@@ -57,7 +57,8 @@ class RegressionFamily(MixtureFamily):
     location: float
     scale: float
     prior: RegressionPrior
-    grouped: bool = False
+    n_rows: int
+    grouped: bool
     fitted_noise: float = 1.0
 
     @property
@@ -75,7 +76,7 @@ class RegressionFamily(MixtureFamily):
     @property
     def block_rows(self) -> int:
         width = self.n_coefficients + self.n_components * (1 + self.gate.n_inputs)
-        return rows_per_block(width, 2**18)
+        return rows_per_block(width, 180_000)
 
     @property
     def coef_sd(self) -> np.ndarray:
@@ -137,7 +138,7 @@ class RegressionFamily(MixtureFamily):
             weights=np.array(data.unit_weights()),
             gate_inputs=self.gate.inputs(data),
             bounds=bounds,
-            row_weights=row_weights,
+            row_weights=np.array(row_weights),
             log_scale=float(np.log(self.scale)),
         )
 
@@ -154,7 +155,8 @@ class RegressionFamily(MixtureFamily):
         )
 
     def e_step(self, params: Params, rows: Rows) -> Stats:
-        return equations.e_step(params, rows)
+        # Long, narrow tables repay a compile, once; on wide ones BLAS does the work either way.
+        return equations.e_step(params, rows, self.n_rows >= 50_000 and self.n_coefficients <= 16)
 
     def m_step(self, params: Params, stats: Stats, accelerate: bool) -> Params:
         return equations.m_step(params, stats, self.setup)
