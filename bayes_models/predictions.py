@@ -3,6 +3,7 @@ its ``Posterior`` share each method."""
 
 from collections.abc import Callable
 from functools import partial
+from itertools import batched
 from typing import Any, ClassVar
 
 import numpy as np
@@ -73,8 +74,8 @@ def log_predictive(family: Family, draws: list[Params], chunk: Chunk) -> np.ndar
 def _log_mean(family: Family, draws: list[Params], rows: Rows) -> np.ndarray:
     if len(draws) == 1:
         return family.pointwise(draws[0], rows)
-    densities = [family.pointwise(params, rows) for params in draws]
-    return logsumexp(densities, axis=0) - np.log(len(draws))
+    batches = ([family.pointwise(params, rows) for params in some] for some in batched(draws, 32))
+    return logsumexp([logsumexp(batch, axis=0) for batch in batches], axis=0) - np.log(len(draws))
 
 
 def _totals(family: Family, draws: list[Params], chunk: Chunk) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 from sklearn.utils import ClassifierTags, Tags
 
 from bayes_models.em.climb import Params, Rows
@@ -86,7 +86,7 @@ class Mixture(LatentModel):
         ratios = table[table.index.str.startswith("log_odds_ratio[")]
         if ratios.empty:
             return table
-        reach = stats.norm.ppf(0.5 + prob / 2) * ratios["se"]
+        reach = special.ndtri(0.5 + prob / 2) * ratios["se"]
         with np.errstate(over="ignore"):  # a ratio per tiny unit of a covariate can be inf
             odds = ratios.assign(
                 estimate=np.exp(ratios["estimate"]),

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from bayes_models.family import BOUNDARY, FIXED, NOT_IDENTIFIED
 
@@ -33,8 +32,7 @@ def comparison_table(
     table["z"] = ((table["em"] - table["mean"]) / table["sd"]).where(varies)
     table = table.join(convergence)
 
-    skew = np.zeros(len(table))
-    skew[varies] = stats.skew((draws - draws.mean(axis=0))[:, varies], axis=0)
+    skew = (((draws - draws.mean(axis=0)) / table["sd"].where(varies).to_numpy()) ** 3).mean(axis=0)
     is_weight = table.index.str.startswith("weights[")
     reasons = {
         "boundary": summary["note"] == BOUNDARY,

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 from bayes_models.families.latent_class.equations import Params
 from bayes_models.families.latent_class.family import CategoricalFamily
@@ -48,7 +48,7 @@ def goodness_of_fit(family: CategoricalFamily, params: Params, source: Source) -
         {
             "statistic": values,
             "df": df,
-            "p_value": stats.chi2.sf(values, df) if df > 0 else np.nan,
+            "p_value": special.chdtrc(df, values) if df > 0 else np.nan,
             "note": "under 5 rows a cell: p_value is unreliable" if sparse else "",
         },
         index=["g2", "chi_square"],

@@ -1,0 +1,108 @@
+"""How often default settings reach each known answer, and whether the bootstrap holds its level."""
+
+import sys
+import warnings
+
+import numpy as np
+from common import header, latent_classes, low_rank, row
+
+import bayes_models as bm
+from bayes_models import datasets
+
+
+def known_answers():
+    whiskey, cheating = datasets.load_whiskey(), datasets.load_cheating().dropna()
+    tone, ethanol = datasets.load_tone(), datasets.load_ethanol()
+    classes, lines = bm.BernoulliMixture, bm.RegressionMixture
+    for size, best in [(2, -317.2568), (3, -293.7050), (4, -289.2858)]:
+        yield f"carcinoma, K={size}", classes(size), {"X": datasets.load_carcinoma()}, best
+    yield "values, K=2", classes(2), {"X": datasets.load_values()}, -504.4677
+    for size, best in enumerate([-13371.218, -13170.713, -12984.953, -12863.460], start=2):
+        yield (
+            f"whiskey, K={size}",
+            classes(size),
+            {"X": whiskey.iloc[:, :-1], "sample_weight": whiskey["count"]},
+            best,
+        )
+    yield (
+        "cheating with GPA, K=2",
+        classes(2),
+        {"X": cheating.iloc[:, :4], "covariates": cheating["GPA"]},
+        -429.6384,
+    )
+    for size, best in [(2, -2783.2680), (3, -2754.5454)]:
+        yield f"gss82, K={size}", bm.CategoricalMixture(size), {"X": datasets.load_gss82()}, best
+    for noise, on_tone, on_ethanol in [
+        ("shared", 107.2567, 116.0835),
+        ("component", 141.1984, 122.0384),
+    ]:
+        yield (
+            f"tone, {noise} noise",
+            lines(noise=noise),
+            {"X": tone["stretchratio"], "y": tone["tuned"]},
+            on_tone,
+        )
+        yield (
+            f"ethanol, {noise} noise",
+            lines(noise=noise),
+            {"X": ethanol["NO"], "y": ethanol["Equivalence"]},
+            on_ethanol,
+        )
+    yield (
+        "ethanol, experts",
+        bm.MixtureOfExperts(noise="component"),
+        {"X": ethanol["Equivalence"], "y": ethanol["NO"]},
+        -33.75,
+    )
+    yield "digits, K=5", classes(5), {"X": datasets.load_digits()[0]}, -169757.6
+
+
+def optima(n_seeds=100):
+    header("Case", "Published log-likelihood", f"Reached, of {n_seeds} seeds")
+    for name, model, data, best in known_answers():
+        model.set_params(method="ml", progressbar=False)
+        found = [
+            model.set_params(random_state=seed).fit(**data).log_likelihood_
+            for seed in range(n_seeds)
+        ]
+        row(name, best, (np.array(found) > best - 1e-3).sum())
+
+
+def ranks():
+    header("ARD", "Right rank, of 100 draws")
+    cases = {
+        "Figure 12.14, 300 x 10": (lambda seed: datasets.make_low_rank(random_state=seed), 3),
+        "100 x 10": (lambda seed: low_rank(100, 10, 3, seed=seed), 3),
+        "100 x 10, 20% missing": (lambda seed: low_rank(100, 10, 3, 0.2, seed), 3),
+        "20 x 50": (lambda seed: low_rank(20, 50, 3, seed=seed), 3),
+        "Pure noise, 100 x 10": (lambda seed: low_rank(100, 10, 0, seed=seed), 0),
+    }
+    for name, (make, rank) in cases.items():
+        row(
+            name, sum(bm.BayesianPCA().fit(make(seed)).n_components_ == rank for seed in range(100))
+        )
+
+
+def bootstrap(n_data_sets=200):
+    """With 19 replicates the test rejects at 5% only if the data beat them all."""
+    header("True K", "Tested K", f"Rejected at 5%, of {n_data_sets}")
+    for true_size in 1, 2:
+        p_values = [
+            bm.select(
+                bm.BernoulliMixture(method="ml", random_state=seed, progressbar=False),
+                latent_classes(300, 6, true_size, seed=seed),
+                n_components=[true_size + 1],
+                bootstrap=19,
+            )
+            .table["bootstrap_p"]
+            .item()
+            for seed in range(n_data_sets)
+        ]
+        row(true_size, true_size + 1, (np.array(p_values) <= 0.05).sum())
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for study in optima, ranks, bootstrap:
+        if study.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            study()
