@@ -1,8 +1,12 @@
 """Dask arrays and DataFrames as a source. Importing this module imports Dask."""
 
-from collections.abc import Callable
+import ctypes
+import os
+import platform
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any, Self
 
 import dask
@@ -28,7 +32,8 @@ class LazyBlocks[T]:
         return LazyBlocks(self.bag.map(function), self.source)
 
     def reduce[U](self, function: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
-        return self.bag.map(function).fold(merge, split_every=16).compute(scheduler=_scheduler())
+        total = self.bag.reduction(partial(_fold, function, merge), partial(reduce, merge), 16)
+        return total.compute(scheduler=_scheduler())
 
     def keep(self) -> "LazyBlocks[T]":
         # A cluster's workers spill to disk; local schedulers would hold everything in this process.
@@ -36,6 +41,29 @@ class LazyBlocks[T]:
         if on_cluster or 16 * self.source.n_cells() < psutil.virtual_memory().available / 4:
             return replace(self, bag=self.bag.persist(scheduler=_scheduler()))
         return self
+
+
+def _fold[T, U](function: Callable[[T], U], merge: Callable[[U, U], U], blocks: Iterable[T]) -> U:
+    with _reusing_memory():
+        return reduce(merge, map(function, blocks))
+
+
+@contextmanager
+def _reusing_memory() -> Iterator[None]:
+    """Dask starts its workers with glibc set to hand every freed array back to the system. Faulting
+    a block's temporaries in again doubles the cost of a pass, so suspend that for one task."""
+    eager_trim = os.environ.get("MALLOC_TRIM_THRESHOLD_")
+    if not eager_trim or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+    mallopt(trim_threshold, 2**26)
+    mallopt(mmap_threshold, 2**23)
+    try:
+        yield
+    finally:
+        mallopt(trim_threshold, int(eager_trim))
+        mallopt(mmap_threshold, int(os.environ.get("MALLOC_MMAP_THRESHOLD_", 2**17)))
 
 
 def _scheduler() -> Callable[..., Any]:
