@@ -68,9 +68,9 @@ def _standard_errors(
     information = density.information(density.origin, blocks)
     if density.symmetries is not None:
         pinned = np.linalg.qr(density.symmetries / density.units[:, None])[0]
-        information += 1e4 * point.stats.count * pinned @ pinned.T
+        information += 1e4 * point.stats.n_obs * pinned @ pinned.T
     curvatures, directions = np.linalg.eigh(information)
-    flat = curvatures < _FLAT_PER_ROW * point.stats.count
+    flat = curvatures < _FLAT_PER_ROW * point.stats.n_obs
     with np.errstate(invalid="ignore"):  # a variable that is held fixed may be infinite
         slopes = (directions.T @ density.differentiate(reported, density.origin)) ** 2
     variance = (1 / curvatures[~flat]) @ slopes[~flat]

@@ -93,7 +93,8 @@ class LatentModel(Predictions, BaseEstimator):
 
     def _store_options(self, arguments: dict[str, Any]) -> None:
         """Keep each argument of ``__init__`` under its own name, as scikit-learn requires."""
-        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+        for name in self._get_param_names():
+            setattr(self, name, arguments[name])
 
     def _check_options(self) -> None:
         check_count("max_iter", self.max_iter)
@@ -130,7 +131,7 @@ class LatentModel(Predictions, BaseEstimator):
             estimator=type(self).__name__,
             options=self._options(),
             seed=seed,
-            count=float(stats.count),
+            count=float(stats.n_obs),
             log_likelihood=float(stats.log_likelihood),
             history=tuple(run.history),
             converged=run.converged,

@@ -53,9 +53,9 @@ class Fit:
     def point_on(self, blocks: Blocks[Rows]) -> Point | None:
         """The fit with its statistics, or None if these are not the data that it was fitted to."""
         (stats,) = evaluate(self.family.e_step, [self.params], blocks)
-        found = [stats.count, stats.log_likelihood]
+        found = [stats.n_obs, stats.log_likelihood]
         expected = [self.outcome.count, self.outcome.log_likelihood]
-        if not np.allclose(found, expected, rtol=1e-9, atol=1e-9 * stats.count):
+        if not np.allclose(found, expected, rtol=1e-9, atol=1e-9 * stats.n_obs):
             return None
         return Point(self.params, stats, stats.log_likelihood + self.family.log_prior(self.params))
 

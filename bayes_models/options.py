@@ -35,7 +35,7 @@ def resolve_seed(random_state: Seed) -> int:
     if random_state is None or isinstance(
         random_state, np.random.Generator | np.random.RandomState
     ):
-        return int(np.random.default_rng(random_state).integers(2**31))  # type: ignore[arg-type]
+        return int(np.random.default_rng(random_state).integers(2**31))
     check_count("random_state", random_state, least=0)
     return int(random_state)
 
@@ -48,7 +48,7 @@ def read_prior[P](kind: type[P], given: Mapping[str, Any] | None, **defaults: An
     values = dict(defaults)
     for name, value in (given or {}).items():
         check_choice("A key of prior", name, known)
-        shape = np.shape(known[name].default)
+        shape = np.asarray(known[name].default).shape
         numbers = np.asarray(value)
         if numbers.dtype.kind not in "iuf" or numbers.shape not in {(), shape}:
             wanted = f"a number or {shape[0]} numbers" if shape else "a number"

@@ -2,9 +2,9 @@
 its ``Posterior`` share each method."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from itertools import batched
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from scipy.special import logsumexp
@@ -14,17 +14,22 @@ from bayes_models.family import Family
 from bayes_models.fit import Fit
 from bayes_models.inputs.data import Chunk
 from bayes_models.inputs.source import Source, open_source
+from bayes_models.numerics.tuples import add
 from bayes_models.options import Seed, resolve_seed
 
 type PerDraw = Callable[[Params, Rows], np.ndarray]
 
 
-class Predictions:
+class Predictions[F: Family]:
     _vector_is_column: ClassVar[bool] = False
 
     @property
     def _fit(self) -> Fit:
         raise NotImplementedError
+
+    @property
+    def _family(self) -> F:
+        return cast(F, self._fit.family)
 
     def _prediction_draws(self) -> list[Params]:
         raise NotImplementedError
@@ -57,14 +62,14 @@ class Predictions:
     def _total_log_density(self, X: Any, **data: Any) -> tuple[float, float]:
         family = self._fit.family
         chunks = self._open(X, **data).chunks(family.block_rows)
-        total, count = chunks.reduce(partial(_totals, family, self._prediction_draws()), np.add)
+        total, count = chunks.reduce(partial(_totals, family, self._prediction_draws()), add)
         if count == 0:
             raise ValueError("No row is left: all are missing or have sample_weight zero.")
         return float(total), float(count)
 
 
 def average(function: PerDraw, draws: list[Params], rows: Rows) -> np.ndarray:
-    return sum(function(params, rows) for params in draws) / np.float64(len(draws))
+    return reduce(np.add, (function(params, rows) for params in draws)) / len(draws)
 
 
 def log_predictive(family: Family, draws: list[Params], chunk: Chunk) -> np.ndarray:

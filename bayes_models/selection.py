@@ -28,7 +28,7 @@ _TEST_LEVEL = 0.05
 
 @dataclass(frozen=True)
 class Selection:
-    """``table`` has a row for each ``n_components``; ``estimators`` and ``posteriors`` are keyed by it."""
+    """``table``, ``estimators`` and ``posteriors`` are all keyed by ``n_components``."""
 
     table: pd.DataFrame
     criterion: str

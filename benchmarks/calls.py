@@ -138,7 +138,8 @@ def main(parts=()):
         commands = {
             "import and fit": [
                 "-c",
-                "import bayes_models as bm; bm.BernoulliMixture(3).fit(bm.datasets.load_carcinoma())",
+                "import bayes_models as bm;"
+                "bm.BernoulliMixture(3).fit(bm.datasets.load_carcinoma())",
             ],
             "--help": ["-m", "bayes_models", "--help"],
             "fit, 100,000 x 30 CSV": [

@@ -85,7 +85,8 @@ def stepmix_fit(X, size, measurement="binary"):
 
 def polca_fit(X, size):
     code = f"""f <- as.formula(paste0("cbind(", paste(names(X), collapse = ","), ") ~ 1"))
-    t <- seconds(m <- poLCA(f, X, {size}, nrep = 10, verbose = FALSE, calc.se = FALSE)); emit(t, m$llik)"""
+    t <- seconds(m <- poLCA(f, X, {size}, nrep = 10, verbose = FALSE, calc.se = FALSE))
+    emit(t, m$llik)"""
     return lambda: run_r("poLCA", code, X=pd.DataFrame(np.asarray(X) + 1).add_prefix("v"))[0]
 
 
@@ -139,8 +140,8 @@ def categorical():
             peers,
         )
     X = bm.datasets.load_cheating().dropna()
-    code = """t <- seconds(m <- poLCA(cbind(LIEEXAM, LIEPAPER, FRAUD, COPYEXAM) ~ GPA, X, 2, nrep = 10,
-    verbose = FALSE, calc.se = FALSE)); emit(t, m$llik)"""
+    code = """t <- seconds(m <- poLCA(cbind(LIEEXAM, LIEPAPER, FRAUD, COPYEXAM) ~ GPA, X, 2,
+    nrep = 10, verbose = FALSE, calc.se = FALSE)); emit(t, m$llik)"""
     data = {"X": X.iloc[:, :4], "covariates": X["GPA"]}
     peers = {"poLCA": lambda: run_r("poLCA", code, X=X)[0]}
     whole_fit(
@@ -152,7 +153,8 @@ def categorical():
 
 
 def flexmix_fit(table, formula, size, more=""):
-    code = f"""t <- seconds(m <- stepFlexmix({formula}, data = d, k = {size}, nrep = 5, verbose = FALSE{more}))
+    code = f"""t <- seconds(m <- stepFlexmix({formula}, data = d, k = {size},
+    nrep = 5, verbose = FALSE{more}))
     emit(t, logLik(m))"""
     return {"flexmix": lambda: run_r("flexmix", code, d=table)[0]}
 
@@ -227,7 +229,8 @@ def regression():
 def ppca_rs_pass(X):
     """ppca-rs has no wheels for our Python, so it runs in the one named by PPCA_RS_PYTHON."""
     code = """import sys, time, numpy, ppca_rs
-data = ppca_rs.Dataset(numpy.load(sys.argv[1])); model = ppca_rs.PPCAModel.init(10, data).iterate(data)
+data = ppca_rs.Dataset(numpy.load(sys.argv[1]))
+model = ppca_rs.PPCAModel.init(10, data).iterate(data)
 start = time.perf_counter()
 for _ in range(10): model = model.iterate(data)
 print((time.perf_counter() - start) / 10)"""

@@ -40,7 +40,8 @@ def run_r(package, code, **tables):
         lines = [
             f"suppressMessages(library({package})); set.seed(1)",
             'emit <- function(...) cat("ROW", format(c(...), digits = 15), "\\n")',
-            "seconds <- function(x) { t <- Sys.time(); force(x); as.numeric(Sys.time() - t, 'secs') }",
+            "seconds <- function(x) { t <- Sys.time(); force(x);"
+            "as.numeric(Sys.time() - t, 'secs') }",
         ]
         for name, table in tables.items():
             pd.DataFrame(table).to_csv(Path(folder, f"{name}.csv"), index=False)

@@ -94,7 +94,7 @@ def test_binarize_thresholds_grey_levels():
 def test_columns_are_matched_by_name(kind):
     model = kind(random_state=0).fit(B, Y)
     assert_allclose(model.score_samples(B.assign(z=7).iloc[:, ::-1], Y), model.score_samples(B, Y))
-    with pytest.raises(ValueError, match="lacks the column.*'c'"):
+    with pytest.raises(ValueError, match=r"lacks the column.*'c'"):
         model.score_samples(B.rename(columns={"c": "z"}), Y)
 
 

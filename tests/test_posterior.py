@@ -45,7 +45,7 @@ def test_defaults_give_an_ordinary_healthy_arviz_object(fixture, request):
     assert (ours.elpd, ours.se, ours.p) == pytest.approx(
         (theirs.elpd, theirs.se, theirs.p), rel=0.03
     )
-    assert list(az.compare({"a": ours, "b": theirs}).columns)[0] == "rank"
+    assert az.compare({"a": ours, "b": theirs})["elpd_diff"].abs().max() < 0.5
     assert post.sensitivity()["prior"].notna().all()
     assert post.posterior_predictive().table["p_value"].between(0, 1).all()
 
@@ -264,7 +264,7 @@ def test_imputation_intervals_and_multiple_imputations_cover():
     completed = np.array(post.imputations(X, 200, random_state=0))
     assert (completed[:, ~holes] == X[~holes]).all()
     mean, sd = post.impute(X, return_std=True)
-    assert np.std(((completed - mean)[:, holes] / sd[holes])) == pytest.approx(1, abs=0.02)
+    assert np.std((completed - mean)[:, holes] / sd[holes]) == pytest.approx(1, abs=0.02)
 
 
 def test_multiple_imputations_of_items_follow_the_probabilities():

@@ -58,7 +58,7 @@ class Tie:
 
     def random_points(self, target, n=3):
         density = self.family.density(self.point, target)
-        spread = 3 * density.units / np.sqrt(self.point.stats.count)
+        spread = 3 * density.units / np.sqrt(self.point.stats.n_obs)
         rng = np.random.default_rng(1)
         return density, [rng.normal(density.origin, spread) for _ in range(n)]
 

@@ -46,7 +46,7 @@ def load_tone() -> pd.DataFrame:
 
 
 def load_ethanol() -> pd.DataFrame:
-    """88 engine runs: ``NO`` in the exhaust and the fuel's ``Equivalence`` ratio (Brinkman 1981)."""
+    """88 engine runs: exhaust ``NO`` and the fuel's ``Equivalence`` ratio (Brinkman 1981)."""
     return _table("ethanol")
 
 

@@ -23,7 +23,7 @@ _BYTES_WORTH_A_THREAD = 2**17
 
 
 class Steps(Protocol):
-    """What EM needs of a model. ``Stats`` add, and have ``log_likelihood`` and ``count``."""
+    """What EM needs of a model. ``Stats`` add, and have ``log_likelihood`` and ``n_obs``."""
 
     def e_step(self, params: Params, rows: Rows) -> Stats: ...
 
@@ -108,7 +108,7 @@ def climb(
             trail.append(here.objective)
         gain = here.objective - before.objective
         # Aitken: gains that shrink by a factor r leave gain / (1 - r) to come.
-        settled = gain <= tol * here.stats.count * (1 - gain / last_gain)
+        settled = gain <= tol * here.stats.n_obs * (1 - gain / last_gain)
         if tol > 0 and (settled or _within_rounding(here, before)):
             return Run(here, trail, converged=True)
         last_gain = max(gain, np.finfo(float).tiny)
@@ -116,7 +116,7 @@ def climb(
 
 
 def _slack(point: Point) -> float:
-    return _ROUNDING * (abs(point.stats.log_likelihood) + point.stats.count)
+    return _ROUNDING * (abs(point.stats.log_likelihood) + point.stats.n_obs)
 
 
 def _within_rounding(after: Point, before: Point) -> bool:

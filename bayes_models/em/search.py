@@ -102,7 +102,7 @@ class Search:
 
     def tolerance(self, run: Run) -> float:
         """Objectives closer than this belong to one optimum."""
-        return _SAME_OPTIMUM + 10 * _SCREENING_TOL * run.point.stats.count
+        return _SAME_OPTIMUM + 10 * _SCREENING_TOL * run.point.stats.n_obs
 
     def _same(self, run: Run, other: Run) -> bool:
         return abs(run.point.objective - other.point.objective) < self.tolerance(run)

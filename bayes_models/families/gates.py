@@ -24,6 +24,7 @@ from bayes_models.numerics.primitives import (
     scale_columns,
     softmax,
 )
+from bayes_models.numerics.tuples import add
 
 LEAST_COUNT = 1e-100
 _SEPARATING_LOGIT = 25.0
@@ -207,7 +208,7 @@ class Gate:
         """With covariates, ``weights`` are the shares averaged over the training rows."""
         if not self.terms:
             return {"weights": special.softmax(logits[..., 0], axis=-1)}
-        totals = blocks.reduce(partial(_total_shares, logits), np.add)
+        totals = blocks.reduce(partial(_total_shares, logits), add)
         raw = logits @ self.terms.to_user
         return {
             "weights": totals / totals.sum(axis=-1, keepdims=True),

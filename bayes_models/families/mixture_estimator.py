@@ -19,6 +19,7 @@ from bayes_models.inputs.blocks import Blocks, LocalBlocks, size_of
 from bayes_models.inputs.data import Chunk, Data
 from bayes_models.inputs.source import Source, draw_rows
 from bayes_models.limits import require_memory
+from bayes_models.numerics.tuples import add
 from bayes_models.options import check_choice, check_count, check_probability
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class Mixture(LatentModel):
         return search_mixture(family, blocks, sample, climber, rng, self.n_init)
 
     def _solve_coded(self, data: Data, rng: np.random.Generator) -> Solution:
-        family: Any = self._fit.family
+        family = self._family
         blocks = family.blocks_of(data)
         return search_mixture(family, blocks, blocks, self._climber(), rng, self.n_init or ROUND)
 
@@ -114,7 +115,7 @@ class Mixture(LatentModel):
         """The figures that ``select`` adds for a mixture."""
         fit = self._fit
         assert fit.training is not None
-        entropy = fit.training().reduce(partial(_entropy, fit.family, fit.params), np.add)
+        entropy = fit.training().reduce(partial(_entropy, fit.family, fit.params), add)
         most = fit.outcome.count * np.log(self.n_components)
         polished = [restart.reached_best for restart in fit.outcome.restarts if restart.polished]
         return {

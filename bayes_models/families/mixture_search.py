@@ -1,5 +1,6 @@
 """Find a mixture's best optimum, put it in order, and say what is doubtful about it."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -28,7 +29,7 @@ def search_mixture(
     n_init: int | None,
     init: Mapping[str, Any] | None = None,
 ) -> Solution:
-    """Restarts run on ``sample``, which may be ``blocks`` itself; the winner finishes on ``blocks``."""
+    """Restarts run on ``sample``, which may be ``blocks`` itself; the winner ends on all rows."""
     pooled = _pooled_fit(family, sample)
     family = family.retuned(pooled.stats)
     search = Search(family, family.smoothed(), climber, sample, family.is_degenerate)
@@ -39,7 +40,7 @@ def search_mixture(
         search.explore(draw_starts(n_init or 1))
     else:
         width = size_of(pooled.params) / 8 / family.n_components
-        work = sample.reduce(lambda rows: len(rows.weights), int.__add__) * family.n_components
+        work = sample.reduce(lambda rows: len(rows.weights), operator.add) * family.n_components
         rounds = int(np.clip(_SEARCH_WORK / (work * (1 + width / 50)), 1, _MOST_ROUNDS))
         search.explore_until_sure(draw_starts, rounds, 3 * family.n_components)
     family = _retune(family, search, climber.loosened() if init is None else climber)
@@ -69,7 +70,7 @@ def _pooled_fit(family: Any, blocks: Blocks[Rows]) -> Point:
     """One M step from identical components is the one-component fit."""
     smoothed, flat = family.smoothed(), family.flat_start()
     (flat_stats,) = evaluate(smoothed.e_step, [flat], blocks)
-    if flat_stats.count == 0:
+    if flat_stats.n_obs == 0:
         raise ValueError("No row is left to fit: all are missing or have sample_weight zero.")
     params = smoothed.m_step(flat, flat_stats, False)
     return Point(params, evaluate(smoothed.e_step, [params], blocks)[0], np.nan)
@@ -100,7 +101,7 @@ def _surplus_component(family: Any, run: Run, sample: Blocks[Rows]) -> str | Non
     if n == 1 or not run.converged:
         return None
     advice = "Fit fewer components, or compare sizes with bm.select."
-    if (size := totals.gate.assigned[-1, 0]) < min(1, totals.count / n / 10):
+    if (size := totals.gate.assigned[-1, 0]) < min(1, totals.n_obs / n / 10):
         return f"Component {n - 1} is empty: it holds {size:.2g} rows. {advice}"
     fewer = replace(family, n_components=n - 1)
     without = [pick(params, np.delete(np.arange(n), k)) for k in range(n)]
@@ -112,7 +113,7 @@ def _surplus_component(family: Any, run: Run, sample: Blocks[Rows]) -> str | Non
     (refit,) = Climber(6, 1e-6, True).run(fewer, [without[spare]], sample)
     gain = whole.log_likelihood - refit.point.stats.log_likelihood
     extra = family.n_parameters(params) - fewer.n_parameters(without[spare])
-    if gain > extra * min(np.log(totals.count) / 2, 2 if extra < 10 else 1):
+    if gain > extra * min(np.log(totals.n_obs) / 2, 2 if extra < 10 else 1):
         return None
     return (
         f"Component {spare} is close to a duplicate of another, or to empty: its {extra} "

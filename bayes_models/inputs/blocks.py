@@ -24,7 +24,7 @@ class Blocks[T](Protocol):
 
 
 @dataclass(frozen=True)
-class LocalBlocks[T]:
+class LocalBlocks[T](Blocks[T]):
     """Blocks in this process, each made by a call, worked through by a pool of threads."""
 
     makers: Sequence[Callable[[], T]]

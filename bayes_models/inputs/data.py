@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_models.inputs.table import Table, as_column, as_table
+from bayes_models.numerics.tuples import fieldwise
 
 MISSING_LEVEL = 255
 
@@ -33,7 +34,7 @@ class Chunk(NamedTuple):
         return cls(**tables)
 
     def rows(self, index: slice | np.ndarray) -> Self:
-        return self._make(None if table is None else table.rows(index) for table in self)
+        return fieldwise(lambda table: None if table is None else table.rows(index), self)
 
     def weights(self) -> np.ndarray:
         if self.sample_weight is None:
@@ -85,7 +86,7 @@ class Data(NamedTuple):
         return len(self.weights)
 
     def rows(self, index: slice | np.ndarray) -> Self:
-        return self._make(None if array is None else array[index] for array in self)
+        return fieldwise(lambda array: None if array is None else array[index], self)
 
     def missing(self) -> np.ndarray:
         if self.values.dtype == np.uint8:

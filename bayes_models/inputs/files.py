@@ -130,8 +130,8 @@ def _check_header(path: Path, names: list[str], columns: list[Any], form: FileFo
     )
     if form.header is None and all(like_data):
         raise ValueError(
-            f"The first row of {path.name} looks like data ({listing(names, 3)}). Pass --header no, "
-            "or --header yes if those are the column names."
+            f"The first row of {path.name} looks like data ({listing(names, 3)}). Pass "
+            "--header no, or --header yes if those are the column names."
         )
     if len(set(names)) < len(names):
         raise ValueError(
@@ -152,8 +152,8 @@ def _has_decimal_commas(names: list[str], columns: list[Any], sep: str) -> bool:
         doubtful = (name, numbers[0].as_py()) if len(numbers) else doubtful
     if doubtful:
         raise ValueError(
-            "Column {!r} holds {!r}, whose comma could mark decimals or thousands. Pass --decimal , "
-            "or save the numbers without separators.".format(*doubtful)
+            "Column {!r} holds {!r}, whose comma could mark decimals or thousands. Pass "
+            "--decimal , or save the numbers without separators.".format(*doubtful)
         )
     return False
 

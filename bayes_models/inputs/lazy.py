@@ -17,12 +17,13 @@ import psutil
 from dask.base import get_scheduler
 from dask.delayed import Delayed
 
+from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.data import Chunk
 from bayes_models.inputs.source import Code, LocalSource
 
 
 @dataclass(frozen=True)
-class LazyBlocks[T]:
+class LazyBlocks[T](Blocks[T]):
     """A bag whose partitions are lists of blocks."""
 
     bag: db.Bag

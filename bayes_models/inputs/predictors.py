@@ -197,7 +197,7 @@ class Predictors:
         for index in constants:
             position, order = self.layout[index - 1]
             value = self.center[position] ** order
-            forward[index, [0, index]] = -value, 1.0
+            forward[index, 0], forward[index, index] = -value, 1.0
         inverse = solve_triangular(forward, np.eye(len(forward)), lower=True)
         inverse[:, constants] = 0
         return inverse

@@ -1,6 +1,7 @@
 """The data arguments of one call, cut into chunks of rows."""
 
 import copy
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -130,7 +131,7 @@ def draw_rows(source: Source, code: Code, about: int, size: int) -> Data:
             chunk = chunk.rows(np.random.default_rng(first).random(len(chunk.X)) < share)
         return [code(chunk).informative()]
 
-    sample = Data.join(source.chunks(size).reduce(thin, list.__add__))
+    sample = Data.join(source.chunks(size).reduce(thin, operator.add))
     return sample if sample.groups is not None else sample._replace(weights=sample.weights / share)
 
 

@@ -151,7 +151,7 @@ def columns_of(labels: Sequence[Any] | pd.Index) -> Columns:
 def as_table(given: Any, role: str = "X", *, vector_is_column: bool = True) -> Table:
     cells = given.to_pandas() if hasattr(given, "to_pandas") else given
     if np.ma.isMaskedArray(cells):
-        cells = cells.astype(float).filled(np.nan)
+        cells = np.ma.filled(cells.astype(float), np.nan)
     if sparse.issparse(cells):
         cells = sparse.csr_array(cells)
     elif not isinstance(cells, pd.DataFrame | pd.Series | np.memmap):

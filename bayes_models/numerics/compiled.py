@@ -1,10 +1,11 @@
-"""The loop form of each primitive, and how portable functions are compiled. Importing this module imports numba."""
+"""The loop form of each primitive, and the compiling of portable code. This imports numba."""
 
 import hashlib
 import math
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numba import extending, njit
@@ -13,7 +14,7 @@ from bayes_models.numerics import primitives
 from bayes_models.numerics.primitives import LEAST_EXPONENT
 
 # Sums may be reordered, so that loops vectorise, but NaN and inf keep their meaning.
-JIT_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp"}}
+JIT_OPTIONS: Any = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp"}}
 
 
 def register_portable() -> None:

@@ -22,7 +22,7 @@ _NOT_FINITE = 3  # nutpie counts a positive return code as a divergence
 
 
 class Problem(NamedTuple):
-    """The sampler moves x, and the density is at ``center + root @ x``, or at ``center + scale * x``
+    """The sampler moves x. The density is at ``center + root @ x``, or at ``center + scale * x``
     if ``root`` is empty."""
 
     setup: Any
@@ -41,7 +41,7 @@ def compiled_model(
         compiled_expand_func=_compile_copy(),
         initial_point_func=draw_start,
         user_data=as_struct(problem),
-        shared_data={"keeps the arrays alive": problem},  # type: ignore[dict-item]
+        shared_data={"keeps the arrays alive": problem},
         shared_var_keys={},
         n_expanded=size,
         shape_info=(["x"], [slice(0, size)], [(size,)]),

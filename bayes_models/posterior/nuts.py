@@ -135,7 +135,7 @@ def precondition(density: Density, point: Point, blocks: LocalBlocks[Rows]) -> "
     """Centre and scale the coordinates; whiten them by the Laplace covariance where that helps."""
     from bayes_models.posterior.compiled import Problem
 
-    scale = density.units / np.sqrt(point.stats.count)
+    scale = density.units / np.sqrt(point.stats.n_obs)
     problem = Problem(density.setup, blocks.makers[0](), density.origin, scale, np.zeros((0, 0)))
     if density.is_curved or len(scale) > _MOST_TO_WHITEN:
         return problem
@@ -197,7 +197,7 @@ def _sample_graph(
     if data is None:
         raise ValueError('sampler="pymc" needs its data in memory. Pass X.compute().')
     density = fit.family.density(point, "posterior")
-    spread = density.units / np.sqrt(point.stats.count)
+    spread = density.units / np.sqrt(point.stats.n_obs)
     start = density.params_at(np.random.default_rng(settings.seed).normal(density.origin, spread))
     settings = replace(
         settings, tune=settings.tune or 1000, target_accept=settings.target_accept or 0.9

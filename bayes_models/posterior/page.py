@@ -49,7 +49,8 @@ def _add_comparison(page: Page, post: "Posterior") -> str:
     rounded = table.round({"z": 2, "r_hat": 3}).assign(ess_bulk=table["ess_bulk"].round(-1))
     page.table(rounded if len(table) <= 30 else rounded.sort_values("z", key=abs, ascending=False))
     if n_apart:
-        return f"EM alone would mislead on {n_apart:,} of {len(table):,} quantities; quote the posterior for those."
+        share = f"{n_apart:,} of {len(table):,}"
+        return f"EM alone would mislead on {share} quantities; quote the posterior for those."
     return "EM's estimates and standard errors agree with the posterior throughout."
 
 
@@ -110,8 +111,8 @@ def _add_loo(page: Page, post: "Posterior") -> str:
     page.section(
         "Leave-one-out",
         f"Expected log predictive density {loo.elpd:,.1f} (standard error {loo.se:,.1f}), with "
-        f"{loo.p:,.1f} effective parameters.{scope} Pareto k is above {loo.good_k:.2f} for {n_high} "
-        f"of {loo.n_data_points:,} observations.{advice}",
+        f"{loo.p:,.1f} effective parameters.{scope} Pareto k is above {loo.good_k:.2f} for "
+        f"{n_high} of {loo.n_data_points:,} observations.{advice}",
     )
     page.figure(
         sampler_figures.plot_pareto_k(loo),

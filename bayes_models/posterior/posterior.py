@@ -145,7 +145,7 @@ class Posterior(Predictions):
             if sizes and (
                 include or data.weights.sum() * data.values.shape[1] <= _MOST_CELLS_UNASKED
             ):
-                data = data.expanded()
+                data = data.expanded() or data
             more["observed_data"] = groups.observed_data(family, data)
             if "log_likelihood" in include:
                 more["log_likelihood"] = groups.log_likelihood(
@@ -171,7 +171,7 @@ class Posterior(Predictions):
         return diagnostics.convergence_table(self._fit.family, self._values, self._sampled.n_chains)
 
     def diagnose(self) -> diagnostics.Diagnosis:
-        """Whether the draws can be trusted (``ok``), and if not, why and what to do (``problems``)."""
+        """Whether the draws can be trusted (``ok``); if not, ``problems`` say what to do."""
         moved = (flatten(self._values) != flatten(self._raw_values)).any(axis=1).mean()
         unsure = self._fit.family.unsure_share(self._draws)
         stats, n_chains = self._sampled.stats, self._sampled.n_chains
@@ -210,7 +210,7 @@ class Posterior(Predictions):
         return psis_loo(self._fit.family, self._each_draw, data, relative_ess)
 
     def _loo_on_at_most(self, n_rows: int) -> tuple["ELPDDataLOO", bool]:
-        """LOO, on a random subset if there are more distinct rows, and whether it is on them all."""
+        """LOO on at most this many distinct rows, and whether that is all of them."""
         data = checks.require_rows(self._data)
         if "_loo" in vars(self) or len(data.distinct()[0].unit_weights()) <= n_rows:
             return self._loo, True

@@ -81,7 +81,7 @@ def plot_comparison(table: pd.DataFrame, draws: pd.DataFrame) -> Figure:
             else np.linspace(low, high, 32)
         )
         heights, _, _ = ax.hist(
-            values, bins, density=True, color=shade, alpha=0.55, label="posterior"
+            values, list(bins), density=True, color=shade, alpha=0.55, label="posterior"
         )
         ax.axvline(row["em"], color=INK, lw=1.5, label="EM estimate")
         grid = np.linspace(min(low, row["em"]), max(high, row["em"]), 200)

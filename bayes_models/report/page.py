@@ -88,10 +88,11 @@ def opening(fit: Fit, verdict: str) -> Page:
 
 def add_em_search(page: Page, fit: Fit) -> None:
     outcome = fit.outcome
+    size, end = fit.family.n_parameters(fit.params), "converged" if outcome.converged else "stopped"
     page.section(
         "EM",
-        f"Log-likelihood {outcome.log_likelihood:,.3f} with {fit.family.n_parameters(fit.params):,} "
-        f"parameters; {'converged' if outcome.converged else 'stopped'} at iteration {len(outcome.history)}.",
+        f"Log-likelihood {outcome.log_likelihood:,.3f} with {size:,} parameters; {end} at "
+        f"iteration {len(outcome.history)}.",
     )
     if (figure := plot_convergence(outcome)) is None:
         page.text("The fit began at its answer, so there is no climb to show.")

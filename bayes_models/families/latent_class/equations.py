@@ -43,7 +43,7 @@ class Rows(NamedTuple):
 
 class Stats(NamedTuple):
     log_likelihood: float
-    count: float
+    n_obs: float
     gate: GateStats
     level_counts: np.ndarray  # (K, L)
 

@@ -59,7 +59,7 @@ class LatentClasses(ClassPredictions, Mixture):
         return self.fit(X, y, sample_weight, covariates).predict(X, covariates)
 
     def _attributes(self, fit: Fit) -> dict[str, Any]:
-        family: Any = fit.family
+        family = self._family
         categories = dict(zip(family.columns.names, map(list, family.coding.levels), strict=True))
         return {**super()._attributes(fit), "categories": categories}
 
@@ -70,7 +70,7 @@ class LatentClasses(ClassPredictions, Mixture):
 
         A model with covariates simulates one row for each row of ``covariates``.
         """
-        family: Any = self._fit.family
+        family = self._family
         check_count("n_samples", n_samples)
         require_memory(3 * n_samples * len(family.sizes), f"{n_samples:,} rows", "Lower n_samples.")
         gate = family.coding.gate_terms(None if covariates is None else as_table(covariates))
@@ -85,7 +85,7 @@ class LatentClasses(ClassPredictions, Mixture):
     def goodness_of_fit(self, X: Any = None, sample_weight: Any = None) -> pd.DataFrame:
         """G2 and Pearson's chi-square over the whole contingency table, with df and p-values."""
         source = self._required_source(X, sample_weight=sample_weight)
-        return fit_tests.goodness_of_fit(self._fit.family, self._fit.params, source)  # type: ignore[arg-type]
+        return fit_tests.goodness_of_fit(self._family, self._fit.params, source)
 
     def bivariate_residuals(
         self, X: Any = None, sample_weight: Any = None, covariates: Any = None
@@ -95,7 +95,7 @@ class LatentClasses(ClassPredictions, Mixture):
         Values above about 4 point to dependence that the classes do not explain.
         """
         source = self._required_source(X, sample_weight=sample_weight, covariates=covariates)
-        return fit_tests.bivariate_residuals(self._fit.family, self._fit.params, source)  # type: ignore[arg-type]
+        return fit_tests.bivariate_residuals(self._family, self._fit.params, source)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -151,6 +151,8 @@ class BernoulliMixture(LatentClasses):
 
     _family_type = BernoulliFamily
 
+    binarize: float | None
+
     def __init__(
         self,
         n_components: int = 2,
@@ -170,7 +172,7 @@ class BernoulliMixture(LatentClasses):
         self._store_options(locals())
 
     def _learn_family(self, source: Source) -> BernoulliFamily:
-        threshold = self.binarize  # type: ignore[attr-defined]
+        threshold = self.binarize
         if isinstance(threshold, bool) or not isinstance(threshold, Real | None):
             raise ValueError(f"binarize must be a threshold such as 0.5, not {threshold!r}.")
         prior = read_prior(BernoulliPrior, self.prior)
@@ -222,7 +224,7 @@ class CategoricalMixture(LatentClasses):
 
     def _attributes(self, fit: Fit) -> dict[str, Any]:
         attributes = super()._attributes(fit)
-        family: Any = fit.family
+        family = self._family
         tables = np.split(fit.estimates["probabilities"], family.bounds[1:-1], axis=1)
         attributes["probabilities"] = {
             name: pd.DataFrame(table, columns=levels).rename_axis("component")

@@ -11,6 +11,7 @@ from bayes_models.families.latent_class.family import CategoricalFamily
 from bayes_models.inputs.data import Chunk
 from bayes_models.inputs.source import Source, cut_data
 from bayes_models.limits import require_memory
+from bayes_models.numerics.tuples import add
 
 MOST_CELLS = 2**22
 
@@ -61,7 +62,7 @@ def bivariate_residuals(family: CategoricalFamily, params: Params, source: Sourc
         12 * int(family.bounds[-1]) ** 2, "The table of all pairs of items", "Fit fewer items."
     )
     chunks = source.chunks(max(2**21 // int(family.bounds[-1]), 64))
-    observed, expected = chunks.reduce(partial(_two_way_tables, family, params), np.add)
+    observed, expected = chunks.reduce(partial(_two_way_tables, family, params), add)
     terms = (observed - expected) ** 2 / np.maximum(expected, 1e-12)
     starts = family.bounds[:-1]
     chi_square = np.add.reduceat(np.add.reduceat(terms, starts, axis=0), starts, axis=1)

@@ -77,8 +77,7 @@ def _aligned_zeros(n_rows: int) -> np.ndarray:
     return raw[skip : skip + n_rows * LANES].reshape(n_rows, LANES)
 
 
-@intrinsic
-def _add(typing: Any, out: Any, i: Any, left: Any, j: Any, right: Any, k: Any) -> Any:
+def _vector_add(typing: Any, out: Any, i: Any, left: Any, j: Any, right: Any, k: Any) -> Any:
     """``out[i] = left[j] + right[k]`` as one vector operation, which numba would not emit."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -92,6 +91,9 @@ def _add(typing: Any, out: Any, i: Any, left: Any, j: Any, right: Any, k: Any) -
         builder.store(total, row(0), align=8)
 
     return numba.void(out, i, left, j, right, k), generate
+
+
+_add: Any = intrinsic(_vector_add)
 
 
 @_compile

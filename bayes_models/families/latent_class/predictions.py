@@ -17,7 +17,7 @@ from bayes_models.posterior.posterior import ImputingPosterior
 from bayes_models.predictions import Predictions, average
 
 
-class ClassPredictions(Predictions):
+class ClassPredictions(Predictions[CategoricalFamily]):
     def _open(self, X: Any, y: Any = None, **companions: Any) -> Source:
         _refuse_groups(**companions)
         return super()._open(X, **companions)
@@ -43,7 +43,7 @@ class ClassPredictions(Predictions):
         With ``return_proba``, also an array laid out like a row of ``means_`` (or like the
         ``probabilities_`` side by side), which is 0 or 1 where a cell is observed.
         """
-        family: Any = self._fit.family
+        family = self._family
         source = self._open(X, covariates=covariates)
         filled = source.per_table(partial(_fill_likeliest, family, self._prediction_draws()))
         if not return_proba:
@@ -58,14 +58,14 @@ class ClassPosterior(ClassPredictions, ImputingPosterior):
     ) -> tuple[Any, Any]:
         """Lower and upper posterior bounds on the probabilities that ``impute`` returns."""
         check_probability("prob", prob)
-        family: Any = self._fit.family
+        family = self._family
         width = self._fit.estimates[family.variable].shape[1]
         source = self._open(X, covariates=covariates)
         bounds = self._per_row(source, partial(_probability_bounds, prob), width, 2)
         return bounds[..., 0], bounds[..., 1]
 
     def _impute_once(self, params: Params, rng: np.random.Generator, chunk: Chunk) -> Any:
-        family: Any = self._fit.family
+        family = self._family
         data = family.code(chunk)
         labels = draw_from(family.membership(params, family.prepare(data)).responsibilities, rng)
         return _filled(family, chunk, data, family.draw_levels(params, labels, rng))

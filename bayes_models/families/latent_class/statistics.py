@@ -54,7 +54,7 @@ def _sum_scores(scores: np.ndarray, observed: Data) -> Statistic:
         "share of rows",
         labels,
         np.bincount(bins, minlength=len(starts)) / len(scores),
-        "The sum of a row's level numbers. Too few classes show as a shape that the replicates miss.",
+        "Sum scores (of level numbers) that leave their replicates point to too few classes.",
     )
 
 

@@ -4,7 +4,7 @@ The mean and the loadings are written in the eigenbasis of the fitted covariance
 posterior is nearly uncorrelated. Under ARD a loading is ``v * s / sqrt(1 + (s / c)^2)``, for its
 column's scale s and a width c within which the data cannot tell it from zero. That is non-centred
 while the column is off and centred once it is on, so neither state is a funnel. The scale itself
-is ``knee * sinh(t)``: logarithmic when large, and free to pass through zero, since its sign is idle.
+is ``knee * sinh(t)``: logarithmic when large, and free to pass through zero, as its sign is idle.
 """
 
 from itertools import combinations

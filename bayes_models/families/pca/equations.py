@@ -56,7 +56,7 @@ class Stats(NamedTuple):
     column is seen and over all rows. The slopes are the gradient times the noise variance."""
 
     log_likelihood: float
-    count: float
+    n_obs: float
     n_cells: float
     squares: float
     mean_slope: np.ndarray  # (D,)
@@ -160,10 +160,10 @@ def expand(params: Params, stats: Stats) -> Params:
     the model. With ARD, the prior counts as D more rows, and orthogonal columns suit it best."""
     size, n_features = params.loadings.shape
     is_ard = len(params.column_variances) > 0
-    moments = stats.latent_moments / stats.count
+    moments = stats.latent_moments / stats.n_obs
     shift = moments[size, :size]
     covariance = moments[:size, :size] - np.outer(shift, shift)
-    spreads, axes = np.linalg.eigh(covariance * stats.count / (stats.count + is_ard * n_features))
+    spreads, axes = np.linalg.eigh(covariance * stats.n_obs / (stats.n_obs + is_ard * n_features))
     loadings = (axes * np.sqrt(np.maximum(spreads, 0))) @ axes.T @ params.loadings
     if is_ard:
         principal = principal_columns(loadings)

@@ -98,7 +98,7 @@ class LinearGaussian(
 
     def sample(self, n_samples: int = 1, random_state: Seed = None) -> np.ndarray:
         """Simulated rows, of shape (n_samples, D)."""
-        family: Any = self._fit.family
+        family = self._family
         check_count("n_samples", n_samples)
         require_memory(4 * n_samples * family.n_features, f"{n_samples:,} rows", "Lower n_samples.")
         return family.draw_rows(self._fit.params, n_samples, self._generator(random_state))

@@ -76,7 +76,8 @@ def _draw_variances(
         return family.scale**2 * (lengths + np.asarray(of.noise)[..., None])
 
     shades = [colour(j) if j < family.rank else GREY for j in range(size)]
-    ax.vlines(range(size), *interval(variances(draws)), colors=shades, lw=2)
+    lower, upper = interval(variances(draws))
+    ax.vlines(range(size), lower, upper, colors=shades, lw=2)
     ax.scatter(range(size), variances(params), 25, shades, zorder=3)
     ax.axhspan(*interval(family.scale**2 * np.asarray(draws.noise)), color=LIGHT, lw=0)
     ax.axhline(family.scale**2 * params.noise, color=INK, ls="--", lw=1, label="noise variance")

@@ -20,7 +20,7 @@ from bayes_models.predictions import Predictions
 type Draws = list[Params]
 
 
-class PCAPredictions(Predictions):
+class PCAPredictions(Predictions[PCAFamily]):
     def _open(self, X: Any, y: Any = None, sample_weight: Any = None, **others: Any) -> Source:
         if given := [name for name, value in others.items() if value is not None]:
             raise ValueError(f"PCA takes no {given[0]}.")
@@ -31,7 +31,7 @@ class PCAPredictions(Predictions):
 
         With ``return_std``, also its standard deviation, which grows as cells go missing.
         """
-        family: Any = self._fit.family
+        family = self._family
         moments = self._per_row(self._open(X), _score_moments, family.rank, 2)
         return (moments[..., 0], moments[..., 1]) if return_std else moments[..., 0]
 
@@ -44,7 +44,7 @@ class PCAPredictions(Predictions):
 
         With ``return_std``, also an (N, D) array of standard deviations, 0 where observed.
         """
-        family: Any = self._fit.family
+        family = self._family
         source = self._open(X)
         filled = source.per_table(partial(_fill_means, family, self._prediction_draws()))
         return (
@@ -61,8 +61,8 @@ class PCAPosterior(PCAPredictions, ImputingPosterior):
         return bounds[..., 0], bounds[..., 1]
 
     def _impute_once(self, params: Params, rng: np.random.Generator, chunk: Chunk) -> Any:
-        """An unconditional draw, corrected by the error made in imputing it, is a conditional one."""
-        family: Any = self._fit.family
+        """The imputed mean, plus the error made in imputing a simulated row, is a draw."""
+        family = self._family
         data = family.code(chunk)
         invented = family.draw_rows(params, data.n_rows, rng)
         masked = data._replace(values=np.where(data.missing(), np.nan, invented))

@@ -1,5 +1,6 @@
 """From a table to a PCA fit: where EM starts, and the canonical form of where it ends."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -20,6 +21,7 @@ from bayes_models.inputs.moments import Moments, redundant_columns
 from bayes_models.inputs.source import Source, draw_rows
 from bayes_models.limits import require_memory
 from bayes_models.numerics.primitives import outer_columns
+from bayes_models.numerics.tuples import add
 from bayes_models.options import listing, read_start
 
 _FIRST_WIDTH = 12
@@ -35,7 +37,7 @@ def solve(
     init: Mapping[str, Any] | None,
 ) -> Solution:
     found = spectrum.survey(source, source.header.X.columns)
-    if n_components is None and init is not None and np.ndim(init.get("loadings")) == 2:
+    if n_components is None and init is not None and np.ndim(init.get("loadings", 0)) == 2:
         n_components = np.shape(init["loadings"])[1]
     family = _learn_family(source, found, ard, n_components, prior)
     redundant = _redundant(family, source, found)
@@ -77,7 +79,7 @@ def _learn_family(
     source: Source, found: Survey, ard: bool, n_components: int | None, prior: PCAPrior
 ) -> PCAFamily:
     columns, moments = source.header.X.columns, found.moments
-    if found.count == 0:
+    if found.n_obs == 0:
         raise ValueError("No cell is left to fit: all are missing or have sample_weight zero.")
     if empty := [
         name for name, weight in zip(columns.names, moments.weight, strict=True) if not weight
@@ -89,7 +91,7 @@ def _learn_family(
             f"Every column is constant (n_samples={source.n_rows}), so there is nothing to fit."
         )
     n_features = len(columns.names)
-    n_rows = found.count if found.count > n_features + 1 else max(found.count, _n_weighted(source))
+    n_rows = found.n_obs if found.n_obs > n_features + 1 else max(found.n_obs, _n_weighted(source))
     most = int(min(n_rows, n_features)) - 1
     if n_components is None:
         n_components = max(min(int(n_rows) - 2, most if ard else min(most, 2)), 0)
@@ -101,13 +103,13 @@ def _learn_family(
     location = moments.mean if prior.location is None else np.full(n_features, prior.location)
     size = int(n_components)
     scale = prior.scale or spread
-    return PCAFamily(columns, size, ard, tuple(location.tolist()), scale, found.count, prior, size)
+    return PCAFamily(columns, size, ard, tuple(location.tolist()), scale, found.n_obs, prior, size)
 
 
 def _n_weighted(source: Source) -> int:
     if source.header.sample_weight is None:
         return 0
-    return source.chunks(2**16).reduce(lambda chunk: len(chunk.X), int.__add__)
+    return source.chunks(2**16).reduce(lambda chunk: len(chunk.X), operator.add)
 
 
 def _redundant(family: PCAFamily, source: Source, found: Survey) -> np.ndarray:
@@ -121,7 +123,7 @@ def _redundant(family: PCAFamily, source: Source, found: Survey) -> np.ndarray:
             return constant | np.tril(np.abs(pairs) > 1 - 1e-12, -1).any(axis=1)
         data = complete
         moments = Moments.of(data.values, data.weights, cross=True)
-    if moments.scatter.ndim == 1 or found.count <= family.n_features + 1:
+    if moments.scatter.ndim == 1 or found.n_obs <= family.n_features + 1:
         return constant
     redundant = redundant_columns(moments)[0] & ((moments.sd() > 0) | constant)
     return redundant if 3 * (redundant & ~constant).sum() <= (~constant).sum() else constant
@@ -179,7 +181,7 @@ def _ard_start_with_holes(
         start = family.with_alpha(warm.point.params)
         (run,) = replace(climber.loosened(60), tol=1e-4).run(family, [start], reduced)
         params = run.point.params
-        error = reduced.reduce(partial(_left_out_error, family, params), np.add)
+        error = reduced.reduce(partial(_left_out_error, family, params), add)
         if best is not None and error >= least_error:
             break
         best, least_error = run, error

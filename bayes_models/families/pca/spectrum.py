@@ -44,7 +44,7 @@ class Survey(NamedTuple):
     """One pass over the table. ``spectrum`` is None if a cell is missing."""
 
     moments: Moments
-    count: float
+    n_obs: float
     spectrum: Spectrum | None
 
 
@@ -108,7 +108,7 @@ def equivalent_rows(found: Survey) -> Data:
     variances, directions = found.spectrum
     n_rows = len(variances) + 1
     spread = np.sqrt(n_rows * variances)[:, None] * directions
-    return Data(linalg.helmert(n_rows).T @ spread, np.full(n_rows, found.count / n_rows))
+    return Data(linalg.helmert(n_rows).T @ spread, np.full(n_rows, found.n_obs / n_rows))
 
 
 def maximum_likelihood(variances: np.ndarray, size: int) -> tuple[np.ndarray, float]:

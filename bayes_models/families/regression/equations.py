@@ -58,7 +58,7 @@ class Rows(NamedTuple):
 
 class Stats(NamedTuple):
     log_likelihood: float
-    count: float
+    n_obs: float
     gate: GateStats
     sizes: np.ndarray  # (K,) sum of r
     squares: np.ndarray  # (K,) sum of r * residual^2
@@ -124,7 +124,7 @@ def e_step(params: Params, rows: Rows, compiled: bool) -> Stats:
         from bayes_models.numerics.compiled import compiled_step
 
         step = compiled_step(step)
-        params = params._make(np.array(field, order="C") for field in params)
+        params = Params(*(np.array(field, order="C") for field in params))
     stats, gram, shares = step(params, rows)
     gate = with_curvature(stats.gate, shares, rows.gate_inputs, rows.weights)
     return stats._replace(gate=gate, gram=gram)
@@ -145,7 +145,7 @@ def m_step(params: Params, stats: Stats, setup: Setup) -> Params:
 
 
 def squares_after(stats: Stats, steps: np.ndarray) -> np.ndarray:
-    """Component k's weighted squared residuals if its coefficients moved by ``steps[..., k, j]``."""
+    """Component k's weighted squared residuals after a move by ``steps[..., k, j]``."""
     change = ((steps @ stats.gram - 2 * stats.slope[:, None, :]) * steps).sum(axis=-1)
     return np.maximum(stats.squares[:, None] + change, 0)
 

@@ -18,7 +18,7 @@ from bayes_models.predictions import Predictions, average
 type Draws = list[Params]
 
 
-class RegressionPredictions(Predictions):
+class RegressionPredictions(Predictions[RegressionFamily]):
     _vector_is_column = True
 
     def _open(self, X: Any, covariates: Any = None, **companions: Any) -> Source:
@@ -59,7 +59,7 @@ class RegressionPredictions(Predictions):
         self, X: Any, random_state: Seed = None, *, groups: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """A simulated y for each row of X, and the component that it came from."""
-        family: Any = self._fit.family
+        family = self._family
         rng, draws = self._generator(random_state), self._prediction_draws()
         data = family.code_inputs(Chunk.read(X, vector_is_column=True, groups=groups))
         return family.draw_y(draws[rng.integers(len(draws))], data, rng)

@@ -40,13 +40,13 @@ def conditional_statistics(
             y_name,
             labels,
             middle,
-            "A median that leaves its replicates in some fifths means a curve or a gate is missing.",
+            "A median that leaves its replicates means that a curve or a gate is missing.",
         ),
         Statistic(
             f"Spread by fifth of {x_name}",
             f"10% to 90% range of {y_name}",
             labels,
             high - low,
-            "Replicates wider than the data mean that the model puts mass where there are no points.",
+            "Replicates wider than the data put mass where there are no points.",
         ),
     ]
