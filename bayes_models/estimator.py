@@ -56,6 +56,7 @@ class Solution(NamedTuple):
 class LatentModel(Predictions, BaseEstimator):
     """Every method that takes data takes the same arguments as ``fit``."""
 
+    _least_components: ClassVar[int] = 1
     _family_type: ClassVar[type]
     _params_type: ClassVar[type]
     _posterior_type: ClassVar[type["Posterior"]]
@@ -127,6 +128,13 @@ class LatentModel(Predictions, BaseEstimator):
                 source, climber, np.random.default_rng(seed)
             )
         params, stats, _ = run.point
+        if sample_weight is not None and stats.n_obs < min(
+            family.n_parameters(params), source.n_rows / 2
+        ):
+            notes += (
+                f"sample_weight counts rows, and totals only {stats.n_obs:.3g}, so the priors "
+                "outweigh the data. Scale it to total the sample size.",
+            )
         outcome = Outcome(
             estimator=type(self).__name__,
             options=self._options(),

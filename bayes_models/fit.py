@@ -65,8 +65,8 @@ class Fit:
                 blocks = self.training()
             if blocks is None or (point := self.point_on(blocks)) is None:
                 raise ValueError(
-                    "Standard errors need the training data, which are absent or have changed "
-                    "since the fit. Pass them, as in summary(X)."
+                    "Standard errors need the very rows that were fitted, and these are absent or "
+                    "differ. Pass the training data, as in summary(X)."
                 )
             self.errors = summary_table(self.family, point, self.estimates, blocks)
         return self.errors.copy()

@@ -40,6 +40,12 @@ def resolve_seed(random_state: Seed) -> int:
     return int(random_state)
 
 
+def own_stream(seed: int) -> np.random.Generator:
+    """Not ``default_rng(seed)``: users simulate their data from that very stream, and our draws
+    would then follow their x."""
+    return np.random.default_rng([seed, 0xB15409])
+
+
 def read_prior[P](kind: type[P], given: Mapping[str, Any] | None, **defaults: Any) -> P:
     """Fill the dataclass ``kind`` from the user's ``prior`` dict."""
     known = {field.name: field for field in fields(kind)}  # type: ignore[arg-type]

@@ -15,7 +15,7 @@ from bayes_models.fit import Fit
 from bayes_models.inputs.data import Chunk
 from bayes_models.inputs.source import Source, open_source
 from bayes_models.numerics.tuples import add
-from bayes_models.options import Seed, resolve_seed
+from bayes_models.options import Seed, own_stream, resolve_seed
 
 type PerDraw = Callable[[Params, Rows], np.ndarray]
 
@@ -40,7 +40,7 @@ class Predictions[F: Family]:
 
     def _generator(self, random_state: Seed) -> np.random.Generator:
         seed = getattr(self, "random_state", None) if random_state is None else random_state
-        return np.random.default_rng(resolve_seed(seed))
+        return own_stream(resolve_seed(seed))
 
     def _per_row(
         self, source: Source, function: Callable[..., np.ndarray], *shape: int, dtype: type = float
@@ -49,6 +49,14 @@ class Predictions[F: Family]:
         family = self._fit.family
         bound = partial(function, family, self._prediction_draws())
         return source.per_row(bound, family.block_rows, shape, dtype)
+
+    def _per_cell(
+        self, source: Source, function: Callable[..., np.ndarray], widths: Any, *shape: int
+    ) -> Any:
+        """``_per_row`` for ``widths`` outputs to a column, laid out in the order of X's columns."""
+        positions = np.repeat(source.header.X.columns.locate(self._family.columns), widths)
+        outputs = self._per_row(source, function, len(positions), *shape)
+        return outputs[:, np.argsort(positions, kind="stable")]
 
     def score_samples(self, X: Any, y: Any = None, **data: Any) -> Any:
         """The log density of each row (of each group, given ``groups``), averaged over draws."""

@@ -14,7 +14,14 @@ from tqdm import trange
 from bayes_models.estimator import LatentModel
 from bayes_models.inputs.data import Data
 from bayes_models.limits import require_memory
-from bayes_models.options import ModelWarning, Seed, check_choice, check_count, resolve_seed
+from bayes_models.options import (
+    ModelWarning,
+    Seed,
+    check_choice,
+    check_count,
+    own_stream,
+    resolve_seed,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -120,7 +127,7 @@ def select(
         if bootstrap:
             table[["lr_statistic", "bootstrap_p"]] = [
                 _bootstrap_test(models.get(size - 1) or fitted(size - 1), model, bootstrap, seed)
-                if size > 1
+                if size > estimator._least_components
                 else (np.nan, np.nan)
                 for size, model in models.items()
             ]
@@ -186,7 +193,7 @@ def _rows_of(model: LatentModel, purpose: str) -> Data:
 
 def _cross_validate(model: LatentModel, n_folds: int, seed: int) -> float:
     """The total log density of every row under a fit to the other folds."""
-    data, rng, total = _rows_of(model, "cv"), np.random.default_rng(seed), 0.0
+    data, rng, total = _rows_of(model, "cv"), own_stream(seed), 0.0
     for held_out in _fold_weights(data, n_folds, rng):
         train, test = (
             data._replace(weights=weights).rows(weights > 0)
@@ -216,7 +223,7 @@ def _bootstrap_test(
     null: LatentModel, larger: LatentModel, n_replicates: int, seed: int
 ) -> tuple[float, float]:
     """2 log LR, and the share of data sets simulated from ``null`` that give as much."""
-    fit, rng, weighted = null._fit, np.random.default_rng(seed), _rows_of(null, "bootstrap")
+    fit, rng, weighted = null._fit, own_stream(seed), _rows_of(null, "bootstrap")
     what = f"Simulating {weighted.weights.sum():,.0f} rows"
     require_memory(
         4 * weighted.weights.sum() * weighted.values.shape[1], what, "Leave bootstrap out."

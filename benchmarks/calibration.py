@@ -151,7 +151,7 @@ def one_data_set(simulate, quantities, seed):
     return results, post.diagnose().ok
 
 
-def main(n_data_sets=400, *names):
+def main(n_data_sets=250, *names):
     header(
         "Family",
         "Quantity",

@@ -1,4 +1,5 @@
 import io
+import re
 import subprocess
 import sys
 
@@ -70,13 +71,16 @@ def test_files_as_people_save_them_give_the_clean_result(run, content, options):
         (CLEAN, "--save data.csv", "overwritten"),
         (CLEAN, "--report nowhere/a.html", "folder does not exist"),
         ("", "", "no rows"),
+        ("a;tuned\n850;85.5\n1,200;120.25\n", "", "'1,200'.*--decimal"),
+        ("a;tuned\n850;85\n1.200;120\n", "", "'1.200'.*--decimal"),
+        (CLEAN, "--weight tuned", "two roles"),
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_errors_are_one_line_with_status_2(run, content, options, message):
     status, out, err = run(f"{FIT_TONE} {options}", data=content)
     assert (status, out, err.count("\n")) == (2, "", 1)
-    assert message in err
+    assert re.search(message, err)
 
 
 def test_fit_predict_and_report(run, carcinoma, tmp_path):
@@ -125,3 +129,22 @@ def test_help_imports_no_scientific_library():
     )
     assert "predict" in done.stdout
     assert "numpy" not in done.stderr
+
+
+def test_cells_are_not_reinterpreted(run, carcinoma):
+    signs = carcinoma.replace({1: "-", 2: "+"}).to_csv(index=False)
+    fit = "fit bernoulli data.csv --seed 0"
+    assert run(fit, data=signs) == run(fit, data=carcinoma.to_csv(index=False))
+
+    subjects = TONE.assign(who=np.resize(["1.1", "1.10", "2"], 150)).to_csv(index=False)
+    assert "3 observations" in run(f"{FIT_TONE} -k 1 --groups who --save fit.nc", data=subjects)[1]
+    new = "code;stretchratio;tuned\n12345678901234567;1,5;\n-1.10;2;2\nNA;1.000,5;\n"
+    predicted = pd.read_csv(
+        io.StringIO(run("predict fit.nc new.csv", new=new)[1]), dtype={"code": str}, na_filter=False
+    )
+    assert list(predicted["code"]) == ["12345678901234567", "-1.10", "NA"]
+    assert_allclose(
+        predicted["mean"],
+        np.polyval(np.polyfit(*TONE.to_numpy().T, 1), [1.5, 2, 1000.5]),
+        rtol=0.01,
+    )

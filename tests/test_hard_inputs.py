@@ -395,3 +395,19 @@ print({"pymc", "pytensor", "arviz", "matplotlib", "dask", "numba"} & set(sys.mod
         subprocess.check_output([sys.executable, "-W", "ignore", "-c", code], text=True)
         == "set()\n"
     )
+
+
+def test_reordered_default_labels_and_per_cell_outputs_follow_the_table():
+    frame = pd.DataFrame(with_holes(low_rank()))
+    model, turned = bm.BayesianPCA().fit(frame), frame.iloc[:, ::-1]
+    assert_allclose(model.transform(turned), model.transform(frame))
+    assert_array_equal(model.impute(turned, return_std=True)[1] > 0, turned.isna())
+
+
+def test_likely_mistakes_are_pointed_out(tone):
+    with pytest.warns(bm.ModelWarning, match="paired by position"):
+        regression(tone[0], tone[1][::-1], n_components=1)
+    with pytest.warns(bm.ModelWarning, match="totals only 1"):
+        bm.RegressionMixture(1).fit(*tone, sample_weight=np.full(150, 1 / 150))
+    with pytest.warns(bm.ModelWarning, match="no noise left"):
+        regression(X, B["a"])

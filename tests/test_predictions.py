@@ -194,3 +194,9 @@ def test_pca_imputes_any_numeric_frame(dtype):
     assert_allclose(
         filled.to_numpy(float), model.impute(frame.to_numpy(float, na_value=np.nan)), rtol=1e-6
     )
+
+
+def test_simulation_is_independent_of_data_made_with_the_same_seed():
+    x, y = bm.datasets.make_absolute_value(2000, random_state=0)
+    _, labels = bm.RegressionMixture(random_state=0).fit(x, y).sample(x)
+    assert abs(np.corrcoef(labels, x[:, 0])[0, 1]) < 0.1

@@ -37,7 +37,7 @@ def test_a_loaded_fit_rebuilds_its_report(name, tmp_path):
     [
         (bm.BernoulliMixture(), binary()[0]),
         (bm.MixtureOfExperts(), low_rank(150, 6)),
-        (bm.BayesianPCA(), low_rank(150, 6)),
+        (bm.BayesianPCA(), 1e9 * low_rank(150, 6)),
     ],
 )
 def test_column_names_stay_text(model, X, tmp_path):

@@ -60,6 +60,18 @@ def test_the_bootstrap_rejects_only_a_model_that_is_too_small():
     assert table.loc[3, "bootstrap_p"] == 0.01 < table.loc[4, "bootstrap_p"]
 
 
+def test_the_bootstrap_tests_one_component_against_none():
+    search = bm.select(
+        bm.ProbabilisticPCA(),
+        low_rank(),
+        n_components=[0, 1],
+        criterion="bootstrap",
+        bootstrap=19,
+        random_state=0,
+    )
+    assert search.best_n_components == 1
+
+
 def test_bad_requests_are_refused(carcinoma):
     with pytest.raises(ValueError, match="n_components must list"):
         bm.select(bm.BernoulliMixture(), carcinoma, n_components=3)

@@ -39,6 +39,7 @@ def _add_file_options(parser: argparse.ArgumentParser) -> None:
         metavar="CODES",
         help="more codes for missing, as in --na=-99,refused",
     )
+    add("--only-na", dest="usual_na", action="store_false", help="read NA, ? and so on as text")
     add("--sep", help="the separator, if not found from the header: a character, or tab")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,")
     add("--encoding", default="utf-8", help="the text encoding (default utf-8)")
@@ -75,7 +76,7 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, help="make the run repeatable")
     add = parser.add_argument_group("output").add_argument
     add("--posterior", action="store_true", help="also run NUTS and compare it with EM")
-    add("--draws", type=int, default=1000, help="draws in each of 4 chains (default 1000)")
+    add("--draws", type=int, help="--posterior with this many draws a chain (default 1000)")
     add("--report", type=Path, metavar="HTML", help="write a report")
     add("--save", type=Path, metavar="FIT", help="save the fit as netCDF")
     _add_file_options(parser)

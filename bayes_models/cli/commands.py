@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from dataclasses import fields
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import pandas as pd
 from bayes_models import datasets
 from bayes_models.families import FAMILIES, load
 from bayes_models.inputs.files import (
+    Contents,
     FileFormat,
     csv_text,
     find_columns,
@@ -26,11 +28,15 @@ _ROLES = {"target": "y", "weight": "sample_weight", "groups": "groups", "covaria
 _MOST_ROWS_SHOWN = 80
 
 
-def _read(arguments: Namespace) -> pd.DataFrame:
-    a = arguments
-    return read_table(
-        a.file, FileFormat(a.sep, a.decimal, a.encoding, a.skip_rows, a.header, tuple(a.na))
-    )
+def _read(arguments: Namespace) -> Contents:
+    options = {field.name: getattr(arguments, field.name) for field in fields(FileFormat)}
+    return read_table(arguments.file, FileFormat(**options))
+
+
+def _group_labels(file: Contents, name: str) -> pd.DataFrame:
+    """As written, since 1.1 and 1.10 are different subjects."""
+    found = find_columns(file.values, [name], "--groups")
+    return file.text[found].where(file.values[found].notna())
 
 
 def _check_outputs(outputs: list[Path | None], *inputs: Path) -> None:
@@ -47,8 +53,8 @@ def _show(table: pd.DataFrame) -> None:
     print(table.to_string(float_format="{:.4g}".format, max_rows=_MOST_ROWS_SHOWN, min_rows=30))
 
 
-def _data_arguments(arguments: Namespace, frame: pd.DataFrame, kind: Any) -> dict[str, Any]:
-    accepted, data = signature(kind.fit).parameters, {}
+def _data_arguments(arguments: Namespace, file: Contents, kind: Any) -> dict[str, Any]:
+    frame, accepted, data = file.values, signature(kind.fit).parameters, {}
     needs_target = accepted["y"].default is not None
     if needs_target and arguments.target is None:
         raise ValueError(f"{arguments.family} needs --target, one of {listing(frame.columns, 12)}.")
@@ -59,7 +65,11 @@ def _data_arguments(arguments: Namespace, frame: pd.DataFrame, kind: Any) -> dic
             data[role] = frame[
                 find_columns(frame, [given] if isinstance(given, str) else given, f"--{option}")
             ]
+    if arguments.groups is not None:
+        data["groups"] = _group_labels(file, arguments.groups)
     taken = [name for table in data.values() for name in table]
+    if len(set(taken)) < len(taken):
+        raise ValueError(f"Column {max(taken, key=taken.count)!r} is given two roles.")
     taken += find_columns(frame, arguments.exclude or [], "--exclude")
     if arguments.columns:
         names = find_columns(frame, arguments.columns, "--columns")
@@ -89,15 +99,16 @@ def _estimator(arguments: Namespace, kind: Any, frame: pd.DataFrame) -> Any:
 def fit(arguments: Namespace) -> None:
     check_choice("FAMILY", arguments.family.lower(), FAMILIES)
     _check_outputs([arguments.report, arguments.save], arguments.file)
-    kind, frame, sizes = FAMILIES[arguments.family.lower()], _read(arguments), arguments.components
-    model, data = _estimator(arguments, kind, frame), _data_arguments(arguments, frame, kind)
+    kind, file, sizes = FAMILIES[arguments.family.lower()], _read(arguments), arguments.components
+    model, data = _estimator(arguments, kind, file.values), _data_arguments(arguments, file, kind)
     if sizes is not None and len(sizes) != 1:
         search = select(model, n_components=sizes, **data)
         print(search, end="\n\n")
         model = search.best_estimator
     else:
         model.set_params(**{"n_components": sizes[0]} if sizes else {}).fit(**data)
-    result = _describe(model, arguments.draws if arguments.posterior else None)
+    samples = arguments.posterior or arguments.draws is not None
+    result = _describe(model, (arguments.draws or 1000) if samples else None)
     if arguments.save:
         result.save(arguments.save)
     if arguments.report:
@@ -122,29 +133,30 @@ def _describe(model: Any, draws: int | None) -> Any:
 
 def predict(arguments: Namespace) -> None:
     _check_outputs([arguments.out], arguments.fit, arguments.file)
-    model, frame = load(arguments.fit), _read(arguments)
-    data, used = {}, set()
+    model, file = load(arguments.fit), _read(arguments)
+    frame, data = file.values, {}
+    own_names: dict[str, str] = {}
     for role, names in model._fit.family.data_columns().items():
         if role != "y" or names[0].casefold() in frame.columns.astype(str).str.casefold():
             found = find_columns(frame, names, "The fit")
             data[role] = frame[found].set_axis(list(names), axis=1)
-            frame = frame.rename(columns=dict(zip(found, names, strict=True)))
-            used |= set(names)
+            own_names |= dict(zip(names, found, strict=True))
     if arguments.groups:
-        data["groups"] = frame[find_columns(frame, [arguments.groups], "--groups")]
+        data["groups"] = _group_labels(file, arguments.groups)
     if not arguments.impute:
-        others = frame[[name for name in frame if name not in used]]
         predictions = model._prediction_table(**data).set_axis(frame.index)
-        table = others.join(predictions, lsuffix="_in_file")
+        others = file.text.drop(columns=list(own_names.values()))
+        clashes = {name: f"{name}_in_file" for name in predictions}
+        table = others.rename(columns=clashes).join(predictions)
     elif hasattr(model, "impute"):
-        table = frame.assign(**model.impute(**data))
+        table = file.text.assign(**model.impute(**data).rename(columns=own_names))
     else:
         raise ValueError("--impute does not apply to a regression.")
     if arguments.out is None:
         sys.stdout.write(csv_text(table))
     else:
         with atomic_path(arguments.out) as temporary:
-            temporary.write_text(csv_text(table), "utf-8")
+            temporary.write_text(csv_text(table), "utf-8", newline="")
 
 
 def report(arguments: Namespace) -> None:

@@ -88,6 +88,9 @@ class MixtureFamily:
     def identification_problem(self) -> str | None:
         return None
 
+    def boundary_problem(self, params: Params) -> str | None:
+        return None
+
     def notes(self) -> list[str]:
         return self.gate.terms.notes("covariates") if self.gate.terms else []
 

@@ -60,7 +60,7 @@ def search_mixture(
         search.polished[0] = best
     best = _largest_first(family, best, blocks)
     problem = family.identification_problem() or _surplus_component(family, best, sample)
-    problems = (problem,) if problem else ()
+    problems = tuple(filter(None, [problem, family.boundary_problem(best.point.params)]))
     return Solution(
         family, blocks, best, search.restarts(), rivals, problems, tuple(family.notes())
     )

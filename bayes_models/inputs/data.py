@@ -1,5 +1,6 @@
 """Rows before coding (``Chunk``) and after (``Data``)."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from bayes_models.inputs.table import Table, as_column, as_table
 from bayes_models.numerics.tuples import fieldwise
+from bayes_models.options import ModelWarning
 
 MISSING_LEVEL = 255
 
@@ -31,6 +33,7 @@ class Chunk(NamedTuple):
                     raise ValueError(
                         f"{role} has {len(tables[role])} rows, but X has {len(tables['X'])}."
                     )
+                _warn_if_shuffled(tables["X"], tables[role], role)
         return cls(**tables)
 
     def rows(self, index: slice | np.ndarray) -> Self:
@@ -59,6 +62,18 @@ class Chunk(NamedTuple):
         codes = pd.factorize(self.groups.column(0))[0]
         self.groups.refuse(codes[:, None] < 0, "but every row needs one of the groups")
         return codes
+
+
+def _warn_if_shuffled(X: Table, other: Table, role: str) -> None:
+    if X.is_frame and other.is_frame:
+        ours, theirs = X.cells.index, other.cells.index
+        if not ours.equals(theirs) and ours.isin(theirs).all():
+            warnings.warn(
+                f"{role} has the index of X in another order, but rows are paired by position. "
+                f"Pass {role}.loc[X.index] to pair them by label.",
+                ModelWarning,
+                stacklevel=2,
+            )
 
 
 class Data(NamedTuple):

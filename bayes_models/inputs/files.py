@@ -5,11 +5,11 @@ Where a file could be read in two ways, the error names the option that settles 
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,10 @@ from pyarrow import csv as arrow_csv
 
 from bayes_models.options import listing
 
-_MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", ".", "?", "-")
-_DECIMAL_COMMA = r"^[+-]?\d*,\d+([eE][+-]?\d+)?$"
-_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+_MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", ".", "?")
+_FRACTION = r"^[+-]?\d*[{}]\d+([eE][+-]?\d+)?$"
+_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_PLAIN_NUMBER = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?")
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|index|key)|id[\W_].*|row|case|subject|respondent|participant|#|)|.*[a-z]I[dD]"
 )
@@ -35,40 +36,49 @@ class FileFormat:
     encoding: str = "utf-8"
     skip_rows: int = 0
     header: str | None = None
-    na: tuple[str, ...] = ()
+    na: Sequence[str] = ()
+    usual_na: bool = True
 
 
-def read_table(path: Path, form: FileFormat) -> pd.DataFrame:
+class Contents(NamedTuple):
+    """``values`` are numbers wherever a column reads as such. ``text`` is the cells as written,
+    for what must not be reinterpreted: group labels, and columns that are only passed along."""
+
+    values: pd.DataFrame
+    text: pd.DataFrame
+
+
+def read_table(path: Path, form: FileFormat) -> Contents:
     if path.suffix.lower() in (".parquet", ".pq"):
-        frame = pd.read_parquet(path)
-        frame = frame.reset_index(drop=not any(frame.index.names))
+        values = pd.read_parquet(path)
+        values = text = values.reset_index(drop=not any(values.index.names))
     else:
         try:
-            frame = _read_text(path, form)
+            values, text = _read_text(path, form)
         except (UnicodeError, LookupError) as error:
             raise ValueError(
                 f"{path.name} is not {form.encoding} text. Pass its encoding (--encoding cp1252 or "
                 "utf-16), or save it as CSV or Parquet."
             ) from error
-    if frame.empty:
+    if values.empty:
         raise ValueError(f"{path.name} has no rows of data.")
     numbers = pd.to_numeric(pd.Series(form.na, dtype=object), errors="coerce").dropna()
-    return frame.mask(frame.isin([*form.na, *numbers])) if form.na else frame
+    return Contents(values.mask(values.isin([*form.na, *numbers])) if form.na else values, text)
 
 
-def _read_text(path: Path, form: FileFormat) -> pd.DataFrame:
+def _read_text(path: Path, form: FileFormat) -> Contents:
+    if form.skip_rows < 0:
+        raise ValueError("--skip-rows cannot be negative.")
     with path.open(encoding=form.encoding, newline="") as file:
         first = next(
             (line for line in islice(file, form.skip_rows, None) if line.strip("\ufeff\r\n\t ,;")),
             "",
         )
     if not first:
-        return pd.DataFrame()
+        return Contents(pd.DataFrame(), pd.DataFrame())
     unquoted = re.sub(r'"[^"]*"', "", first)
-    sep = {"tab": "\t", r"\t": "\t"}.get(form.sep or "", form.sep) or max(
-        "\t;,|", key=unquoted.count
-    )
-    sep = sep if form.sep or sep in unquoted else ","
+    sep = next((mark for mark in "\t;,|" if mark in unquoted), ",")
+    sep = {None: sep, "tab": "\t", r"\t": "\t"}.get(form.sep) or str(form.sep)
     if len(sep) != 1:
         raise ValueError(f"--sep must be one character or the word tab, not {sep!r}.")
     places = [str(place) for place in range(len(next(csv.reader([first], delimiter=sep))))]
@@ -103,14 +113,15 @@ def _read_text(path: Path, form: FileFormat) -> pd.DataFrame:
             [column[1:] for column in columns],
         )
         _check_header(path, names, columns, form)
-    missing = pa.array([*_MISSING, *(code.lower() for code in form.na)])
-    columns = [
-        pc.if_else(pc.is_in(pc.utf8_lower(column), missing), None, column) for column in columns
-    ]
-    comma = form.decimal == "," or (
-        form.decimal is None and _has_decimal_commas(names, columns, sep)
-    )
-    return pa.table([_typed(column, comma) for column in columns], names).to_pandas()
+    present = [_without_missing(column, form) for column in columns]
+    comma = (form.decimal or _decimal_mark(names, present, sep)) == ","
+    typed = [_typed(column, comma) for column in present]
+    return Contents(pa.table(typed, names).to_pandas(), pa.table(columns, names).to_pandas())
+
+
+def _without_missing(column: Any, form: FileFormat) -> Any:
+    codes = ["", *(_MISSING if form.usual_na else ()), *(code.lower() for code in form.na)]
+    return pc.if_else(pc.is_in(pc.utf8_lower(column), pa.array(codes)), None, column)
 
 
 def _skip_if_blank(row: Any) -> str:
@@ -123,8 +134,8 @@ def _check_header(path: Path, names: list[str], columns: list[Any], form: FileFo
             f"{path.name}: column {names.index('', 1) + 1} has no name. {_SKIP_ADVICE}"
         )
     like_data = (
-        re.fullmatch(r"[+-]?[\d.,]+(e[+-]?\d+)?", name, re.I)
-        or name.lower() in _MISSING
+        _PLAIN_NUMBER.fullmatch(name)
+        or name.lower() in ("", *_MISSING)
         or name in column[:1000].to_pylist()
         for name, column in zip(names, columns, strict=True)
     )
@@ -139,23 +150,26 @@ def _check_header(path: Path, names: list[str], columns: list[Any], form: FileFo
         )
 
 
-def _has_decimal_commas(names: list[str], columns: list[Any], sep: str) -> bool:
-    doubtful = None
-    for name, column in zip(names, columns, strict=True):
-        if not pc.any(pc.match_substring(column, ",")).as_py():
-            continue
-        numbers = column.filter(pc.match_substring_regex(column, _DECIMAL_COMMA))
-        if len(numbers) and (
-            sep == ";" or not pc.all(pc.match_substring_regex(numbers, _THOUSANDS)).as_py()
-        ):
-            return True
-        doubtful = (name, numbers[0].as_py()) if len(numbers) else doubtful
-    if doubtful:
+def _decimal_mark(names: list[str], columns: list[Any], sep: str) -> str:
+    """A number such as 0,5 settles it; 1,200 does not, and nor does 1.200 between semicolons."""
+    doubts = []
+    for mark in ",." if sep == ";" else ",":
+        for name, column in zip(names, columns, strict=True):
+            if not pc.any(pc.match_substring(column, mark)).as_py():
+                continue
+            numbers = column.filter(pc.match_substring_regex(column, _FRACTION.format(mark)))
+            if not len(numbers):
+                continue
+            if pc.all(pc.match_substring_regex(numbers, _THOUSANDS)).as_py():
+                doubts.append((name, numbers[0].as_py(), mark))
+            elif all(doubted == mark for *_, doubted in doubts):
+                return mark
+    if doubts:
         raise ValueError(
-            "Column {!r} holds {!r}, whose comma could mark decimals or thousands. Pass "
-            "--decimal , or save the numbers without separators.".format(*doubtful)
+            "Column {!r} holds {!r}, whose mark could be for decimals or for thousands. Pass "
+            "--decimal {} if for decimals; else save the numbers without it.".format(*doubts[0])
         )
-    return False
+    return "."
 
 
 def _typed(column: Any, decimal_comma: bool) -> Any:
@@ -163,18 +177,17 @@ def _typed(column: Any, decimal_comma: bool) -> Any:
     if pc.any(pc.match_substring_regex(pc.unique(column), r"^0\d")).as_py():
         return column
     numbers = column
-    if decimal_comma:  # a point can then only be a thousands mark: spoil it, so that it is refused
-        numbers = pc.replace_substring(pc.replace_substring(column, ".", "'"), ",", ".")
+    if decimal_comma:  # a point before three digits then marks thousands
+        numbers = pc.replace_substring_regex(column, r"\.(\d{3})\b", r"\1")
+        numbers = pc.replace_substring(numbers, ",", ".")
+        if pc.any(pc.match_substring_regex(column, r"\.(\d{1,2}|\d{4,})\b|^-?0\.")).as_py():
+            numbers = column  # points that are not thousands: this column has its own decimals
     for kind in (pa.int64(), pa.float64()):
         try:
             return numbers.cast(kind)
         except pa.ArrowInvalid:
             continue
-    return (
-        numbers
-        if decimal_comma and pc.any(pc.match_substring_regex(column, r"^[+-]?\d+\.\d{3}")).as_py()
-        else column
-    )
+    return column
 
 
 def find_columns(frame: pd.DataFrame, wanted: Iterable[str], option: str) -> list[str]:
@@ -212,17 +225,10 @@ def csv_text(frame: pd.DataFrame) -> str:
     """CSV in which no text can run as a spreadsheet formula."""
 
     def defused(cell: Any) -> Any:
-        return (
-            f"'{cell}"
-            if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@"))
-            else cell
-        )
+        starts_formula = isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@"))
+        return f"'{cell}" if starts_formula and not _PLAIN_NUMBER.fullmatch(cell) else cell
 
     safe = frame.apply(
         lambda column: column if column.dtype.kind in "biuf" else column.astype(object).map(defused)
     )
-    return (
-        safe.rename(columns=defused)
-        .to_csv(index=False, lineterminator="\r\n")
-        .replace("\r\n", "\n")
-    )
+    return safe.rename(columns=defused).to_csv(index=False, lineterminator="\r\n")

@@ -36,6 +36,7 @@ _NO_AND_YES = (
     ("wrong", "right"),
     ("negative", "positive"),
     ("fail", "pass"),
+    ("-", "+"),
     ("off", "on"),
     ("low", "high"),
 )

@@ -15,6 +15,7 @@ import psutil
 from bayes_models.inputs.blocks import Blocks, LocalBlocks
 from bayes_models.inputs.data import Chunk, Data
 from bayes_models.inputs.table import in_form_of
+from bayes_models.options import own_stream
 
 type Code = Callable[[Chunk], Data]
 
@@ -128,7 +129,7 @@ def draw_rows(source: Source, code: Code, about: int, size: int) -> Data:
     def thin(chunk: Chunk) -> list[Data]:
         first = chunk.X.row_numbers[0] if len(chunk.X) else 0
         if share < 1 and chunk.groups is None:
-            chunk = chunk.rows(np.random.default_rng(first).random(len(chunk.X)) < share)
+            chunk = chunk.rows(own_stream(first).random(len(chunk.X)) < share)
         return [code(chunk).informative()]
 
     sample = Data.join(source.chunks(size).reduce(thin, operator.add))

@@ -20,8 +20,14 @@ class Columns:
     names: tuple[str, ...]
     named: bool
 
+    def _labels(self) -> Sequence[str]:
+        return self.names if self.named else [name.removeprefix("x") for name in self.names]
+
     def locate(self, wanted: "Columns", role: str = "X") -> list[int]:
         """Where each of the ``wanted`` columns stands among these."""
+        # pandas' default labels 0, 1, ... still tell columns apart once they are reordered.
+        if self.named != wanted.named and sorted(self._labels()) == sorted(wanted._labels()):
+            return pd.Index(self._labels()).get_indexer(wanted._labels()).tolist()
         if self.named and wanted.named:
             position = {name: index for index, name in enumerate(self.names)}
             if absent := [name for name in wanted.names if name not in position]:
@@ -106,7 +112,7 @@ class Table:
         numbers = text.replace({"True": "1", "False": "0"}).map(_number)
         self.take([position]).refuse(
             (numbers.isna() & ~text.str.lower().isin(["", "nan"])).to_numpy()[index, None],
-            "which is not a number. Correct it, or leave the column out",
+            "which is not a number. Correct it, mark it as missing, or leave the column out",
         )
         return numbers.to_numpy(float)[index]
 

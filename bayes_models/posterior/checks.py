@@ -10,7 +10,7 @@ from bayes_models.em.climb import Params
 from bayes_models.family import Family, Statistic
 from bayes_models.inputs.data import Data
 from bayes_models.numerics.tuples import unstack
-from bayes_models.options import check_count
+from bayes_models.options import check_count, own_stream
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -79,7 +79,7 @@ def prior_check(family: Family, data: Data | None, n_draws: int, seed: int) -> P
         [model[name] for name in names], n_draws, random_seed=seed, mode="FAST_COMPILE"
     )
     draws = unstack(family.from_named(dict(zip(names, values, strict=True))))
-    return predictive_check("prior", family, draws, data, np.random.default_rng(seed))
+    return predictive_check("prior", family, draws, data, own_stream(seed))
 
 
 def require_rows(data: Data | None) -> Data:

@@ -19,7 +19,14 @@ from bayes_models.inputs.data import Chunk, Data
 from bayes_models.inputs.source import cut_data
 from bayes_models.limits import require_memory
 from bayes_models.numerics.tuples import unstack
-from bayes_models.options import ModelWarning, Seed, check_choice, check_count, check_probability
+from bayes_models.options import (
+    ModelWarning,
+    Seed,
+    check_choice,
+    check_count,
+    check_probability,
+    own_stream,
+)
 from bayes_models.posterior import checks, diagnostics, groups
 from bayes_models.posterior.comparison import comparison_table
 from bayes_models.posterior.nuts import Sampled
@@ -152,7 +159,7 @@ class Posterior(Predictions):
                     family, self._each_draw, n_chains, data
                 )
             if "posterior_predictive" in include:
-                rng = np.random.default_rng(self._fit.outcome.seed)
+                rng = own_stream(self._fit.outcome.seed)
                 more["posterior_predictive"] = groups.posterior_predictive(
                     family, self._each_draw, n_chains, data, rng
                 )
@@ -214,7 +221,7 @@ class Posterior(Predictions):
         data = checks.require_rows(self._data)
         if "_loo" in vars(self) or len(data.distinct()[0].unit_weights()) <= n_rows:
             return self._loo, True
-        return self._loo_of(data.subsample(n_rows, np.random.default_rng(0))), False
+        return self._loo_of(data.subsample(n_rows, own_stream(0))), False
 
     def posterior_predictive(
         self, draws: int = 200, random_state: Seed = 0
@@ -248,10 +255,12 @@ class Posterior(Predictions):
         tree = xr.DataTree.from_dict(
             {"posterior": posterior, "log_likelihood": likelihood, "log_prior": prior}
         )
-        table = pd.DataFrame(
-            {group: az.psense(tree, group=group)["value"] for group in ("prior", "likelihood")},
-            labels,
-        )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "DataTree.ds is deprecated")  # within ArviZ
+            by_group = {
+                name: az.psense(tree, group=name)["value"] for name in ("prior", "likelihood")
+            }
+        table = pd.DataFrame(by_group, labels)
         # ArviZ's threshold and wording.
         sensitive, informed = table["prior"] >= 0.05, table["likelihood"] >= 0.05
         words = ["potential prior-data conflict", "potential strong prior / weak likelihood"]
@@ -261,7 +270,7 @@ class Posterior(Predictions):
         """The family's figure, with the posterior's uncertainty."""
         fit, rows = self._fit, self._data
         if rows is not None:
-            rows = rows.subsample(3000, np.random.default_rng(0))
+            rows = rows.subsample(3000, own_stream(0))
         return fit.family.plot(fit.estimates, fit.params, self._draws, rows)
 
     def plot_compare(

@@ -75,11 +75,8 @@ def plot_comparison(table: pd.DataFrame, draws: pd.DataFrame) -> Figure:
         low, high = np.quantile(values, [0.002, 0.998])
         component = re.search(r"\[(\d+)[,\]]", str(label))
         shade = colour(int(component[1])) if component else GREY
-        bins = (
-            np.arange(low - 0.5, high + 1)
-            if (values % 1 == 0).all()
-            else np.linspace(low, high, 32)
-        )
+        is_count = high - low < 100 and (values % 1 == 0).all()
+        bins = np.arange(low - 0.5, high + 1) if is_count else np.linspace(low, high, 32)
         heights, _, _ = ax.hist(
             values, list(bins), density=True, color=shade, alpha=0.55, label="posterior"
         )

@@ -229,6 +229,10 @@ class CategoricalFamily(MixtureFamily):
         """The part of an array over levels that users see."""
         return by_level
 
+    @property
+    def shown_per_item(self) -> np.ndarray:
+        return np.bincount(self.shown(np.repeat(np.arange(len(self.sizes)), self.sizes)))
+
     def _by_level(self, shown: np.ndarray) -> np.ndarray:
         return shown
 

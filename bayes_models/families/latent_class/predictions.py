@@ -40,16 +40,15 @@ class ClassPredictions(Predictions[CategoricalFamily]):
     def impute(self, X: Any, covariates: Any = None, *, return_proba: bool = False) -> Any:
         """X in the form it came in, each missing cell set to its most probable value.
 
-        With ``return_proba``, also an array laid out like a row of ``means_`` (or like the
-        ``probabilities_`` side by side), which is 0 or 1 where a cell is observed.
+        With ``return_proba``, also an array with a column for each binary item (or for each level
+        of a categorical one) in the order of X, which is 0 or 1 where a cell is observed.
         """
         family = self._family
         source = self._open(X, covariates=covariates)
         filled = source.per_table(partial(_fill_likeliest, family, self._prediction_draws()))
         if not return_proba:
             return filled
-        width = self._fit.estimates[family.variable].shape[1]
-        return filled, self._per_row(source, _shown_probabilities, width)
+        return filled, self._per_cell(source, _shown_probabilities, family.shown_per_item)
 
 
 class ClassPosterior(ClassPredictions, ImputingPosterior):
@@ -58,10 +57,8 @@ class ClassPosterior(ClassPredictions, ImputingPosterior):
     ) -> tuple[Any, Any]:
         """Lower and upper posterior bounds on the probabilities that ``impute`` returns."""
         check_probability("prob", prob)
-        family = self._family
-        width = self._fit.estimates[family.variable].shape[1]
-        source = self._open(X, covariates=covariates)
-        bounds = self._per_row(source, partial(_probability_bounds, prob), width, 2)
+        source, widths = self._open(X, covariates=covariates), self._family.shown_per_item
+        bounds = self._per_cell(source, partial(_probability_bounds, prob), widths, 2)
         return bounds[..., 0], bounds[..., 1]
 
     def _impute_once(self, params: Params, rng: np.random.Generator, chunk: Chunk) -> Any:

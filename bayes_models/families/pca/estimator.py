@@ -26,6 +26,7 @@ class LinearGaussian(
     _family_type = PCAFamily
     _params_type = Params
     _posterior_type = PCAPosterior
+    _least_components = 0
     _ard: ClassVar[bool]
 
     n_components: int | None
@@ -51,7 +52,7 @@ class LinearGaussian(
 
     def _solve(self, source: Source, climber: Climber, rng: np.random.Generator) -> Solution:
         if self.n_components is not None:
-            check_count("n_components", self.n_components, least=0)
+            check_count("n_components", self.n_components, self._least_components)
         prior = read_prior(PCAPrior, self.prior)
         return solve(source, climber, self._ard, self.n_components, prior, self.init)
 

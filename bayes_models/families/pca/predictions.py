@@ -47,17 +47,14 @@ class PCAPredictions(Predictions[PCAFamily]):
         family = self._family
         source = self._open(X)
         filled = source.per_table(partial(_fill_means, family, self._prediction_draws()))
-        return (
-            (filled, self._per_row(source, _cell_sds, family.n_features)) if return_std else filled
-        )
+        return (filled, self._per_cell(source, _cell_sds, 1)) if return_std else filled
 
 
 class PCAPosterior(PCAPredictions, ImputingPosterior):
     def impute_interval(self, X: Any, prob: float = 0.89) -> tuple[Any, Any]:
         """Lower and upper predictive bounds, (N, D) each; an observed cell is its own bound."""
         check_probability("prob", prob)
-        width = len(self._fit.params.mean)
-        bounds = self._per_row(self._open(X), partial(_cell_bounds, prob), width, 2)
+        bounds = self._per_cell(self._open(X), partial(_cell_bounds, prob), 1, 2)
         return bounds[..., 0], bounds[..., 1]
 
     def _impute_once(self, params: Params, rng: np.random.Generator, chunk: Chunk) -> Any:

@@ -241,6 +241,14 @@ class RegressionFamily(MixtureFamily):
         per_line = self.n_coefficients - self.predictors.n_redundant
         return self.gate.n_parameters + self.n_components * per_line + len(self.setup.pooling)
 
+    def boundary_problem(self, params: Params) -> str | None:
+        if (exact := np.flatnonzero(params.variance < 1e3 * LEAST_VARIANCE)).size == 0:
+            return None
+        return (
+            f"Component {exact[0]} has no noise left: it passes exactly through its rows, so its "
+            "sigma and all densities mean little. Check that y is continuous, with few ties."
+        )
+
     def notes(self) -> list[str]:
         return self.predictors.notes("predictors") or super().notes()
 

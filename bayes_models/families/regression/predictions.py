@@ -51,9 +51,11 @@ class RegressionPredictions(Predictions[RegressionFamily]):
         table = pd.DataFrame(self.predict_interval(X), columns=["lower", "upper"])
         table.insert(0, "mean", self.predict(X))
         lines = pd.DataFrame(self.predict_components(X)).add_prefix("line_")
-        return table.join(
-            [lines, pd.DataFrame(self.predict_proba(X, y, groups)).add_prefix("probability_")]
-        )
+        probabilities = self.predict_proba(X)
+        if y is not None and (known := y.notna().to_numpy().ravel()).any():
+            labels = None if groups is None else groups[known]
+            probabilities[known] = self.predict_proba(X[known], y[known], labels)
+        return table.join([lines, pd.DataFrame(probabilities).add_prefix("probability_")])
 
     def sample(
         self, X: Any, random_state: Seed = None, *, groups: Any = None
