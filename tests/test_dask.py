@@ -17,7 +17,6 @@ import bayes_models as bm
 from bayes_models.inputs.lazy import LazyBlocks
 
 pytestmark = [
-    pytest.mark.xdist_group("cluster"),
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
 ]
 ON_DASK = [

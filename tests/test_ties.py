@@ -1,6 +1,7 @@
 """The equations and the graph are two faces of one model."""
 
 import ctypes
+from dataclasses import replace
 from functools import cache
 
 import numba
@@ -182,3 +183,11 @@ def test_integer_weights_equal_repeated_rows(name):
     assert_allclose(estimates(weighted), estimates(repeated), rtol=1e-4, atol=1e-5)
     assert weighted.bic() == pytest.approx(repeated.bic(), abs=1e-3)
     assert_allclose(weighted.summary()["se"], repeated.summary()["se"], rtol=1e-3, atol=1e-8)
+
+
+@pytest.mark.parametrize("name", ["regression-grouped", "experts"])
+def test_the_e_step_of_long_tables_is_the_interpreted_one(name):
+    t = tie(name)
+    arguments = t.point.params, t.blocks.makers[0]()
+    both = [replace(t.family, n_rows=n_rows).e_step(*arguments) for n_rows in (10, 10**6)]
+    fieldwise(lambda a, b: assert_allclose(a, b, rtol=1e-10, atol=1e-9), *both)

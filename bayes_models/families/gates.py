@@ -258,6 +258,12 @@ class Gate:
             caveats["log_odds_ratio"] = caveats["gate_coef"]
         return caveats
 
+    @property
+    def figure_reading(self) -> str:
+        return " A panel below, if any, shows how the shares move with a covariate." * bool(
+            self.terms
+        )
+
     def describe(self) -> tuple[str, str]:
         """One line for the model and one for the prior."""
         if self.terms:

@@ -61,7 +61,14 @@ def plot_convergence(outcome: Outcome) -> Figure | None:
             ylabel="objective below the best",
             ylim=(-0.2, max(2 * behind.max(), 1.2)),
         )
-        axes[-1].legend(frameon=False, fontsize=9, loc="upper left")
+        axes[-1].legend(
+            frameon=False,
+            fontsize=9,
+            loc="lower center",
+            bbox_to_anchor=(0.5, 1),
+            ncols=2,
+            columnspacing=0.5,
+        )
     for ax in axes:
         ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     return figure
@@ -119,7 +126,8 @@ def _plot_pairs(ax: Axes, statistic: Statistic, replicates: np.ndarray, kind: st
     place = np.arange(len(worst))
     ax.hlines(place, *interval(replicates[:, worst]), color=LIGHT, lw=7)
     ax.plot(statistic.values[worst], place, "o", color=INK, ms=4)
-    ax.set_yticks(place, [plain(statistic.labels[index], 34) for index in worst])
+    pairs = (statistic.labels[index].split(" & ", 1) for index in worst)
+    ax.set_yticks(place, [" & ".join(plain(name, 17) for name in pair) for pair in pairs])
     ax.set_xlabel(statistic.axis, fontsize=9)
     which = (
         f": the worst {len(worst)} of {len(surprise)} pairs" if len(worst) < len(surprise) else ""
@@ -137,5 +145,5 @@ def plot_selection(table: pd.DataFrame, criterion: str, best: int) -> Figure:
         ax.axvline(best, color=LIGHT, lw=8, zorder=0, label=f"best by {criterion}")
         ax.set(xlabel="n_components", ylabel=f"{better} is better")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-        ax.legend(frameon=False, fontsize=9)
+        ax.legend(frameon=False, fontsize=9, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return figure

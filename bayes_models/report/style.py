@@ -60,7 +60,7 @@ def legend_above(figure: Figure, ax: Axes) -> None:
         handles,
         labels,
         loc="outside upper center",
-        ncols=min(len(labels), 4),
+        ncols=3 if len(labels) > 4 else len(labels),
         frameon=False,
         fontsize=9,
     )

@@ -9,10 +9,9 @@ import pandas as pd
 from sklearn.utils import Tags
 
 from bayes_models.families.latent_class import fit_tests
+from bayes_models.families.latent_class.bernoulli import BernoulliFamily, BernoulliPrior
 from bayes_models.families.latent_class.equations import Params
 from bayes_models.families.latent_class.family import (
-    BernoulliFamily,
-    BernoulliPrior,
     CategoricalFamily,
     CategoricalPrior,
 )

@@ -1,4 +1,4 @@
-"""The latent class families: their priors, coordinates and names."""
+"""The categorical family: its priors, coordinates and names."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -40,15 +40,6 @@ class CategoricalPrior:
     weights: float = 2.0
     gate: float = 2.5
     probabilities: float | None = None
-
-
-@dataclass(frozen=True)
-class BernoulliPrior:
-    """``means`` is (a, b) of each mean's Beta prior."""
-
-    weights: float = 2.0
-    gate: float = 2.5
-    means: tuple[float, float] = (1.5, 1.5)
 
 
 @dataclass(frozen=True)
@@ -330,45 +321,5 @@ class CategoricalFamily(MixtureFamily):
             priors=[gate_prior, prior],
             coding=coding + (self.gate.terms.describe("covariate") if self.gate.terms else []),
             figure_reading="Each class is shown by its probability of each response; classes "
-            "differ where these lie far apart.",
-        )
-
-
-@dataclass(frozen=True)
-class BernoulliFamily(CategoricalFamily):
-    """Two levels to every item; users see the probability of the second."""
-
-    prior: BernoulliPrior  # type: ignore[assignment]
-
-    variable = "means"
-
-    @cached_property
-    def concentration(self) -> np.ndarray:
-        return np.tile(self.prior.means[::-1], len(self.sizes))
-
-    def shown(self, by_level: np.ndarray) -> np.ndarray:
-        return by_level[..., 1::2]
-
-    def _by_level(self, shown: np.ndarray) -> np.ndarray:
-        return np.stack([1 - shown, shown], axis=-1).reshape(*shown.shape[:-1], -1)
-
-    def dims(self) -> dict[str, tuple[str, ...]]:
-        return super().dims() | {"means": ("component", "item")}
-
-    def coords(self) -> dict[str, list]:
-        return {**self.gate.coords(), "item": list(self.columns.names)}
-
-    def free_values(self, params: Params) -> Named:
-        return {**self.gate.free_values(params.gate), "means": self.shown(params.probabilities)}
-
-    def graph(self, data: Data) -> "pm.Model":
-        from bayes_models.families.latent_class.graph import bernoulli_mixture
-
-        return bernoulli_mixture(self, data)
-
-    def _wording(self) -> tuple[str, str, str]:
-        return (
-            "Bernoulli mixture",
-            "item ~ Bernoulli(means[component, item]), independently",
-            "means ~ Beta({:g}, {:g})".format(*self.prior.means),
+            "differ where these lie far apart." + self.gate.figure_reading,
         )

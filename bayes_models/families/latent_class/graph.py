@@ -16,7 +16,8 @@ from bayes_models.families.graphs import (
 from bayes_models.inputs.data import Data
 
 if TYPE_CHECKING:
-    from bayes_models.families.latent_class.family import BernoulliFamily, CategoricalFamily
+    from bayes_models.families.latent_class.bernoulli import BernoulliFamily
+    from bayes_models.families.latent_class.family import CategoricalFamily
 
 
 def bernoulli_mixture(family: "BernoulliFamily", data: Data) -> pm.Model:

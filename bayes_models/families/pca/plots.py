@@ -84,7 +84,7 @@ def _draw_variances(
     ax.set(yscale="log", xlabel="component", ylabel="variance", xlim=(-0.6, max(size, 1) - 0.4))
     low, high = ax.get_ylim()
     ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
-    ax.yaxis.set_major_formatter("{x:.3g}")
+    ax.yaxis.set_major_formatter("{x:g}")
     ax.yaxis.set_minor_formatter(NullFormatter())
     ax.xaxis.set_major_locator(MaxNLocator(_MOST_COMPONENTS, integer=True, min_n_ticks=1))
     ax.legend(frameon=False, fontsize=9, loc="upper right")

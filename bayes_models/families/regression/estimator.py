@@ -9,8 +9,9 @@ from sklearn.utils import Tags
 from bayes_models.families.mixture import check_concentrations
 from bayes_models.families.mixture_estimator import Mixture
 from bayes_models.families.regression.equations import Params
-from bayes_models.families.regression.family import RegressionFamily, RegressionPrior, read_y
+from bayes_models.families.regression.family import RegressionFamily, read_y
 from bayes_models.families.regression.predictions import RegressionPosterior, RegressionPredictions
+from bayes_models.families.regression.prior import RegressionPrior
 from bayes_models.fit import Fit
 from bayes_models.inputs.data import Chunk
 from bayes_models.inputs.moments import Moments

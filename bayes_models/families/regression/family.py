@@ -13,6 +13,7 @@ from bayes_models.families.gates import Gate, Membership, gate_penalty, with_one
 from bayes_models.families.mixture import MixtureFamily
 from bayes_models.families.regression import equations
 from bayes_models.families.regression.equations import LEAST_VARIANCE, Params, Rows, Setup, Stats
+from bayes_models.families.regression.prior import RegressionPrior, noise_of_fit
 from bayes_models.families.regression.statistics import conditional_statistics
 from bayes_models.family import BOUNDARY, NOT_IDENTIFIED, Description, Named, Statistic
 from bayes_models.inputs.blocks import Blocks
@@ -27,25 +28,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _KERNEL = Kernel(equations.unpack, equations.expect, equations.score)
-
-
-@dataclass(frozen=True)
-class RegressionPrior:
-    """``location`` and ``scale`` standardise y; by default they are its mean and sd.
-
-    ``intercept`` (at the mean of the predictors) and ``coef`` are normal sds in those units, and
-    ``gate`` is one on the logits. The noise prior is worth ``noise_count`` residuals of size
-    ``noise``, in the units of y; by default that is the size the fit itself finds.
-    """
-
-    weights: float = 2.0
-    gate: float = 5.0
-    intercept: float = 2.5
-    coef: float = 2.5
-    noise: float | None = None
-    noise_count: float = 1.0
-    location: float | None = None
-    scale: float | None = None
 
 
 @dataclass(frozen=True)
@@ -184,22 +166,11 @@ class RegressionFamily(MixtureFamily):
         )
 
     def retuned(self, stats: Stats) -> Self:
-        """Size the noise prior like the residuals of the tightest component that has enough rows.
-
-        A size fixed in advance would inflate small noise, or fail to stop a collapse.
-        """
         n_coefficients = self.n_coefficients - self.predictors.n_redundant
-        spare = stats.sizes.sum() - self.n_components * n_coefficients
-        if self.prior.noise is not None or spare < 2:
+        noise = noise_of_fit(stats, n_coefficients, self.noise == "component")
+        if self.prior.noise is not None or noise is None or noise == self.fitted_noise:
             return self
-        variance = stats.squares.sum() / spare
-        if self.noise == "component":
-            ample = stats.sizes > 5 * (n_coefficients + 1)
-            own = stats.squares[ample] / (stats.sizes[ample] - n_coefficients)
-            variance = max(own.min(initial=variance), 1e-6 * variance)
-        # Steps of a half octave make the value the same however the optimum was reached.
-        noise = float(2 ** (np.floor(np.log2(max(variance, LEAST_VARIANCE)) + 1e-3) / 2))
-        return self if noise == self.fitted_noise else replace(self, fitted_noise=noise)
+        return replace(self, fitted_noise=noise)
 
     def is_degenerate(self, run: Run) -> bool:
         """Whether a variance has shrunk on to a handful of rows."""
@@ -358,7 +329,8 @@ class RegressionFamily(MixtureFamily):
             ],
             coding=[(self.y_name, "response"), *self.predictors.describe("predictor")],
             figure_reading="Each line is one component, and each point takes the colour of the "
-            "components that explain it; a blend marks a point that could belong to either.",
+            "components that explain it; a blend marks a point that could belong to either."
+            + self.gate.figure_reading,
         )
 
 
