@@ -23,7 +23,7 @@ from bayes_models.em.climb import Params, Rows, Run
 from bayes_models.em.search import Climber, Restart
 from bayes_models.family import Family
 from bayes_models.fit import Fit, Outcome
-from bayes_models.inputs.blocks import Blocks, LocalBlocks
+from bayes_models.inputs.blocks import Blocks, LocalBlocks, single_threaded_blas
 from bayes_models.inputs.data import Data
 from bayes_models.inputs.source import Source, draw_rows
 from bayes_models.numerics.tuples import stack
@@ -116,13 +116,14 @@ class LatentModel(Predictions, BaseEstimator):
         self._check_options()
         source = self._open(X, y=y, sample_weight=sample_weight, **data)
         seed = resolve_seed(self.random_state)
-        with tqdm(
+        bar = tqdm(
             desc=type(self).__name__,
             unit=" passes",
             delay=2,
             leave=False,
             disable=not self.progressbar,
-        ) as bar:
+        )
+        with bar, single_threaded_blas():
             climber = replace(self._climber(), on_pass=bar.update)
             family, blocks, run, restarts, rivals, problems, notes = self._solve(
                 source, climber, np.random.default_rng(seed)

@@ -169,7 +169,7 @@ def main(n_data_sets=250, *names):
             # Each band is simultaneous over ranks; 95% is shared among a family's quantities.
             _, ecdf, lower, upper = ecdf_pit(ranks, 1 - 0.05 / len(runs[0]), 2000)
             inside = ((lower <= ecdf) & (ecdf <= upper)).all()
-            em = "" if np.isnan(by_em).all() else f"{by_em.mean():.1%}"
+            em = "" if np.isnan(by_em).all() else f"{np.nanmean(by_em):.1%}"
             row(
                 name,
                 quantity,

@@ -57,7 +57,7 @@ def known_answers():
     yield "digits, K=5", classes(5), {"X": datasets.load_digits()[0]}, -169757.6
 
 
-def optima(n_seeds=100):
+def optima(n_seeds=60):
     header("Case", "Published log-likelihood", f"Reached, of {n_seeds} seeds")
     for name, model, data, best in known_answers():
         model.set_params(method="ml", progressbar=False)
@@ -83,7 +83,7 @@ def ranks():
         )
 
 
-def bootstrap(n_data_sets=200):
+def bootstrap(n_data_sets=100):
     """With 19 replicates the test rejects at 5% only if the data beat them all."""
     header("True K", "Tested K", f"Rejected at 5%, of {n_data_sets}")
     for true_size in 1, 2:

@@ -68,7 +68,7 @@ def in_threads[U](tasks: Sequence[Callable[[], U]], n_threads: int) -> Iterator[
 
 
 def single_threaded_blas() -> AbstractContextManager[Any]:
-    """BLAS threads only get in the way of threads over blocks or chains."""
+    """BLAS threads spin after each call, taking cores from the threads over blocks or chains."""
     return _thread_pools().limit(limits=1, user_api="blas")
 
 
