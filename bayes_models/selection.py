@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -230,13 +229,17 @@ def _bootstrap_test(
     )
     if (data := weighted.expanded()) is None:
         raise ValueError("bootstrap simulates rows, so sample_weight must be whole numbers.")
-    observed, n_as_large = 2 * (larger.log_likelihood_ - null.log_likelihood_), 0
-    count = partial(trange, desc="Bootstrap", delay=2, leave=False, disable=not null.progressbar)
-    for _ in count(n_replicates):
-        replicate = fit.family.simulate(fit.params, data, rng)
-        small, large = (
-            model._solve_coded(replicate, rng).run.point.stats.log_likelihood
-            for model in (null, larger)
-        )
-        n_as_large += 2 * (large - small) >= observed
+
+    def statistic(rows: Data) -> float:
+        small, large = (model._solve_coded(rows, rng).run.point.stats for model in (null, larger))
+        return 2 * (large.log_likelihood - small.log_likelihood)
+
+    # The data get the same short search as each replicate: a longer one would favour them.
+    observed = statistic(data)
+    rounds = trange(
+        n_replicates, desc="Bootstrap", delay=2, leave=False, disable=not null.progressbar
+    )
+    n_as_large = sum(
+        statistic(fit.family.simulate(fit.params, data, rng)) >= observed for _ in rounds
+    )
     return observed, (1 + n_as_large) / (1 + n_replicates)

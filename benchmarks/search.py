@@ -83,10 +83,10 @@ def ranks():
         )
 
 
-def bootstrap(n_data_sets=100):
+def bootstrap(n_data_sets=200, true_sizes=(1, 2)):
     """With 19 replicates the test rejects at 5% only if the data beat them all."""
     header("True K", "Tested K", f"Rejected at 5%, of {n_data_sets}")
-    for true_size in 1, 2:
+    for true_size in true_sizes:
         p_values = [
             bm.select(
                 bm.BernoulliMixture(method="ml", random_state=seed, progressbar=False),
