@@ -87,7 +87,7 @@ def diagnose(
     ]
     if unvisited_gaps:
         problems.append(
-            f"EM found a rival mode only {min(unvisited_gaps):.1f} nats below the best, and no "
+            f"EM found a rival mode only {min(unvisited_gaps):.2g} nats below the best, and no "
             "chain visited it, so these draws describe one of several explanations. Look at "
             "restarts_, and try fewer components or a stronger prior."
         )

@@ -67,7 +67,8 @@ def _add_sampler(page: Page, post: "Posterior") -> None:
         page.figure(
             sampler_figures.plot_ranks(chains),
             "Each line is one chain's ranks, as a departure from uniform. Chains that agree wander "
-            "close to zero; a p-value under 0.01 with marked points shows one that does not.",
+            "close to zero; a p-value under 0.01 with marked points shows one that does not. "
+            "That test is stricter than R-hat: if it flags a quantity that you need, raise draws.",
         )
     page.figure(
         sampler_figures.plot_traces(chains),

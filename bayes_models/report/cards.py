@@ -57,7 +57,7 @@ def fit_verdict(fit: Fit) -> str:
                 "The best optimum was found only once, so a better one may exist. Raise n_init."
             )
     if fit.rivals:
-        notes.append(f"Another optimum lies only {fit.rivals[0][0]:.1f} nats below this one.")
+        notes.append(f"Another optimum lies only {fit.rivals[0][0]:.2g} nats below this one.")
     return verdict_card(not problems, headline, problems, notes)
 
 

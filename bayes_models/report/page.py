@@ -134,7 +134,7 @@ def fit_page(fit: Fit, data: Data | None) -> Page:
     page.section("The fit")
     figure = fit.family.plot(fit.estimates, fit.params, stack([fit.params]), data)
     page.figure(figure, fit.family.describe().figure_reading)
-    page.table(fit.best_summary().dropna(axis=1, how="all"), 40)
+    page.table(fit.best_summary().dropna(axis=1, how="all"), 12 if fit.errors is None else 40)
     if fit.errors is None:
         page.text("Standard errors take long at this size; call summary() first to include them.")
     add_em_search(page, fit)
