@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from bayes_models.em.climb import Point, Rows
+from bayes_models.em.climb import Params, Point, Rows
 from bayes_models.family import BOUNDARY, NOT_IDENTIFIED, PRUNED, Family, Named
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.numerics.tuples import stack
@@ -27,6 +27,17 @@ def flatten(values: Named) -> np.ndarray:
     return np.hstack([value.reshape(len(value), -1) for value in values.values()])
 
 
+def largest_difference(family: Family, pair: list[Params], blocks: Blocks[Rows]) -> str:
+    """Words on where the second of two aligned fits differs most from the first."""
+    values = family.named(stack(pair), blocks)
+    ours, theirs = flatten(values)
+    labels = [label for name in values for label in labels_of(family, name)]
+    # Shares and probabilities are on one scale already; other entries go by their own size.
+    sizes = np.maximum(np.abs(ours) + np.abs(theirs), 1)
+    farthest = np.sort(np.argsort(-np.abs(ours - theirs) / sizes, kind="stable")[:3])
+    return ", ".join(f"{labels[i]} is {theirs[i]:.3g} instead of {ours[i]:.3g}" for i in farthest)
+
+
 def estimate_table(family: Family, estimates: Named) -> pd.DataFrame:
     """The estimates, one to a row, with standard errors yet to be filled in."""
     values = np.concatenate([value.ravel() for value in estimates.values()])
@@ -37,7 +48,7 @@ def estimate_table(family: Family, estimates: Named) -> pd.DataFrame:
 def summary_table(
     family: Family, point: Point, estimates: Named, blocks: Blocks[Rows]
 ) -> pd.DataFrame:
-    caveats = family.caveats(point)
+    caveats = family.caveats(point, blocks)
     note = np.concatenate(
         [
             np.broadcast_to(np.asarray(caveats.get(name, ""), object), value.shape).ravel()

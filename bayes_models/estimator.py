@@ -156,8 +156,7 @@ class LatentModel(Predictions, BaseEstimator):
         self._adopt(Fit(family, params, estimates, outcome, rivals, training=training))
         self._source: Source | None = source
         if not run.converged:
-            message = f"EM stopped at max_iter={self.max_iter} before converging. Raise max_iter."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warnings.warn(outcome.why_not_converged(), ConvergenceWarning, stacklevel=2)
         for message in (*problems, *notes):
             warnings.warn(message, ModelWarning, stacklevel=2)
         return self
@@ -182,9 +181,13 @@ class LatentModel(Predictions, BaseEstimator):
         return state | {"_source": None} if "_source" in state else state
 
     def bic(self, X: Any = None, y: Any = None, sample_weight: Any = None, **data: Any) -> float:
-        """-2 log L + p log N, on the given data or else on the training data."""
+        """-2 log L + p log N, on the given data or else on the training data.
+
+        PCA charges more for components that come near the number of rows.
+        """
         log_likelihood, count = self._likelihood(X, y=y, sample_weight=sample_weight, **data)
-        return -2 * log_likelihood + self.n_parameters_ * float(np.log(count))
+        penalty = self.n_parameters_ * float(np.log(count)) + self._fit.family.bic_excess()
+        return -2 * log_likelihood + penalty
 
     def aic(self, X: Any = None, y: Any = None, sample_weight: Any = None, **data: Any) -> float:
         """-2 log L + 2 p, on the given data or else on the training data."""
@@ -192,7 +195,7 @@ class LatentModel(Predictions, BaseEstimator):
         return -2 * log_likelihood + 2 * self.n_parameters_
 
     def _likelihood(self, X: Any, **data: Any) -> tuple[float, float]:
-        if X is None:
+        if X is None and not self._given(X, **data):
             return self._fit.outcome.log_likelihood, self._fit.outcome.count
         return self._total_log_density(X, **data)
 
@@ -204,13 +207,14 @@ class LatentModel(Predictions, BaseEstimator):
         ``note`` says why an ``se`` is NaN or needs care. The data are needed only if a large fit
         was saved before its first summary.
         """
-        if X is None:
+        source = self._source_or_training(X, y=y, sample_weight=sample_weight, **data)
+        if X is None or source is None:
             return self._fit.summary()
-        source = self._open(X, y=y, sample_weight=sample_weight, **data)
         return self._fit.summary(self._fit.family.blocks(source))
 
     def _source_or_training(self, X: Any, **data: Any) -> Source | None:
         check_is_fitted(self)
+        self._given(X, **data)
         return self._source if X is None else self._open(X, **data)
 
     def _required_source(self, X: Any, **data: Any) -> Source:
@@ -229,7 +233,7 @@ class LatentModel(Predictions, BaseEstimator):
     ) -> "Figure":
         """The family's figure, over the given data or else the training data."""
         fit, rows = self._fit, self._figure_rows(X, y=y, sample_weight=sample_weight, **data)
-        return fit.family.plot(fit.estimates, fit.params, stack([fit.params]), rows)
+        return fit.family.plot(fit.estimates, stack([fit.params]), rows)
 
     def report(
         self,
@@ -267,7 +271,8 @@ class LatentModel(Predictions, BaseEstimator):
         fresh = clone(self)
         if self.random_state is None:
             fresh.set_params(random_state=seed)
-        fit, source = fresh.fit(X, **data)._fit, self._open(X, **data)
+        fit = fresh.fit(X, **self._given(X, **data) | {"y": data["y"]})._fit
+        source = fresh._required_source(None)
         return fit, source, fit.family.blocks(source)
 
     def to_pymc(

@@ -77,6 +77,9 @@ class Family(Steps, Protocol):
 
     def n_parameters(self, params: Params) -> int: ...
 
+    def bic_excess(self) -> float:
+        """What BIC must add to p log N where the rows are too few for that approximation."""
+
     def density(self, point: Point, target: Target) -> Density: ...
 
     def dims(self) -> dict[str, tuple[str, ...]]:
@@ -94,7 +97,7 @@ class Family(Steps, Protocol):
     def unsure_share(self, draws: Params) -> float:
         """The share of aligned draws that could nearly as well be aligned another way."""
 
-    def caveats(self, point: Point) -> Named:
+    def caveats(self, point: Point, blocks: Blocks[Rows]) -> Named:
         """For some variables, a word on each entry whose standard error needs one."""
 
     def graph(self, data: Data) -> "pm.Model": ...
@@ -108,6 +111,9 @@ class Family(Steps, Protocol):
     def simulate(self, params: Params, data: Data, rng: np.random.Generator) -> Data:
         """A replicate with the same predictors, groups and missing cells."""
 
+    def complete(self, params: Params, data: Data, rng: np.random.Generator) -> Data:
+        """The rows with each missing cell drawn given the rest of its row."""
+
     def observed(self, data: Data) -> tuple[str, np.ndarray]:
         """The name and values of the observed variable, NaN where missing."""
 
@@ -116,5 +122,5 @@ class Family(Steps, Protocol):
 
     def describe(self) -> Description: ...
 
-    def plot(self, estimates: Named, params: Params, draws: Params, data: Data | None) -> "Figure":
+    def plot(self, estimates: Named, draws: Params, data: Data | None) -> "Figure":
         """The family's figure. A point estimate is a posterior of one draw."""

@@ -34,6 +34,14 @@ class Outcome:
     problems: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
+    def why_not_converged(self) -> str:
+        if len(self.history) >= (most := self.options["max_iter"]):
+            return f"EM stopped at max_iter={most} before converging. Raise max_iter."
+        return (
+            f"EM stalled at iteration {len(self.history)} before converging: its step no longer "
+            "raises the objective. Look for extreme values, or lower n_components."
+        )
+
 
 @dataclass
 class Fit:
@@ -60,7 +68,7 @@ class Fit:
         return Point(self.params, stats, stats.log_likelihood + self.family.log_prior(self.params))
 
     def summary(self, blocks: Blocks[Rows] | None = None) -> pd.DataFrame:
-        if self.errors is None:
+        if self.errors is None or blocks is not None:
             if blocks is None and self.training is not None:
                 blocks = self.training()
             if blocks is None or (point := self.point_on(blocks)) is None:
@@ -68,7 +76,8 @@ class Fit:
                     "Standard errors need the very rows that were fitted, and these are absent or "
                     "differ. Pass the training data, as in summary(X)."
                 )
-            self.errors = summary_table(self.family, point, self.estimates, blocks)
+            if self.errors is None:
+                self.errors = summary_table(self.family, point, self.estimates, blocks)
         return self.errors.copy()
 
     def quick_summary(self) -> pd.DataFrame | None:

@@ -54,7 +54,7 @@ def read_prior[P](kind: type[P], given: Mapping[str, Any] | None, **defaults: An
     values = dict(defaults)
     for name, value in (given or {}).items():
         check_choice("A key of prior", name, known)
-        shape = np.asarray(known[name].default).shape
+        shape = known[name].metadata.get("shape", ())
         numbers = np.asarray(value)
         if numbers.dtype.kind not in "iuf" or numbers.shape not in {(), shape}:
             wanted = f"a number or {shape[0]} numbers" if shape else "a number"

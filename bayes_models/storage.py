@@ -1,9 +1,11 @@
 """Saved fits: one netCDF file with JSON for the facts and groups for the arrays. No pickle."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -18,7 +20,9 @@ from bayes_models.fit import Fit, Outcome
 from bayes_models.numerics.tuples import pick, stack
 from bayes_models.output import atomic_path
 
-FORMAT_VERSION = 1
+# 1.1 adds fields whose defaults are format 1's behaviour, and the digest.
+FORMAT_VERSION = 1.1
+_DIGEST_ATTRIBUTE = "bayes_models_sha256"
 _VERSION_ATTRIBUTE = "bayes_models_format"
 _PREFIX = "bayes_models_"
 
@@ -55,6 +59,7 @@ def save(
         _PREFIX + "version": __version__,
         **{_PREFIX + name: encoder.encode(record).decode() for name, record in records.items()},
     }
+    tree.attrs[_DIGEST_ATTRIBUTE] = _digest(tree)
     # Checksums make a damaged number an error on reading instead of a wrong prediction.
     encoding = {
         node.path: {
@@ -66,6 +71,21 @@ def save(
     }
     with atomic_path(path) as temporary:
         tree.to_netcdf(temporary, engine="h5netcdf", encoding=encoding)
+
+
+def _digest(tree: xr.DataTree) -> str:
+    """Of the records, and of the name, shape and values of every array."""
+    records = {name: str(text) for name, text in tree.attrs.items() if name != _DIGEST_ATTRIBUTE}
+    digest = hashlib.sha256(msgspec.json.encode(records, order="sorted"))
+    for node in sorted(tree.subtree, key=lambda node: node.path):
+        for name, variable in sorted(node.to_dataset(inherit=False).variables.items()):
+            values = variable.to_numpy()
+            digest.update(msgspec.json.encode([node.path, name, variable.dims, values.shape]))
+            if values.dtype.kind in "biuf":
+                digest.update(np.ascontiguousarray(values, values.dtype.newbyteorder("<")))
+            else:
+                digest.update(msgspec.json.encode(values.astype(str).tolist()))
+    return digest.hexdigest()
 
 
 def _unlabelled(values: Mapping[str, Any]) -> xr.Dataset:
@@ -93,11 +113,14 @@ class SavedFile:
         version = tree.attrs.get(_VERSION_ATTRIBUTE)
         if version is None:
             raise ValueError(f"{path.name} is a netCDF file, but not a fit saved by bayes_models.")
-        if version != FORMAT_VERSION:
+        if isinstance(version, Real) and float(version) >= 2 and not version % 1:
             raise ValueError(
                 f"{path.name} has format version {version}, newer than the version "
                 f"{FORMAT_VERSION} that this release reads. Upgrade bayes_models."
             )
+        has_digest = version != 1 or _DIGEST_ATTRIBUTE in tree.attrs
+        if has_digest and tree.attrs.get(_DIGEST_ATTRIBUTE) != _digest(tree):
+            raise ValueError(f"{path.name} is damaged: its contents do not match their checksum.")
         return cls(path, tree)
 
     @contextmanager

@@ -410,4 +410,4 @@ def test_likely_mistakes_are_pointed_out(tone):
     with pytest.warns(bm.ModelWarning, match="totals only 1"):
         bm.RegressionMixture(1).fit(*tone, sample_weight=np.full(150, 1 / 150))
     with pytest.warns(bm.ModelWarning, match="no noise left"):
-        regression(X, B["a"])
+        regression(X, X @ [1, 2], n_components=1)

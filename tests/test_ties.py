@@ -28,7 +28,7 @@ class Tie:
         self.family, self.blocks = self.fit.family, self.fit.training()
         self.point = self.fit.point_on(self.blocks)
         self.graph = graph = model.to_pymc(**data, sample_weight=weights)
-        self.is_ard = getattr(self.family, "ard", False)
+        self.is_ard = getattr(self.family, "ard", False) and self.family.target == "map"
         terms = [graph.observedlogp, graph.logp(jacobian=False), graph.logp()]
         self._terms = pytensor.function(
             graph.value_vars, terms, mode="FAST_COMPILE", on_unused_input="ignore"

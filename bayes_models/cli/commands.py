@@ -108,7 +108,8 @@ def fit(arguments: Namespace) -> None:
     else:
         model.set_params(**{"n_components": sizes[0]} if sizes else {}).fit(**data)
     samples = arguments.posterior or arguments.draws is not None
-    result = _describe(model, (arguments.draws or 1000) if samples else None)
+    draws = 1000 if arguments.draws is None else arguments.draws
+    result = _describe(model, draws if samples else None)
     if arguments.save:
         result.save(arguments.save)
     if arguments.report:
@@ -143,6 +144,7 @@ def predict(arguments: Namespace) -> None:
             own_names |= dict(zip(names, found, strict=True))
     if arguments.groups:
         data["groups"] = _group_labels(file, arguments.groups)
+        model._given(**data)
     if not arguments.impute:
         predictions = model._prediction_table(**data).set_axis(frame.index)
         others = file.text.drop(columns=list(own_names.values()))

@@ -40,6 +40,11 @@ def load_gss82() -> pd.DataFrame:
     return _table("gss82")
 
 
+def load_soybean() -> pd.DataFrame:
+    """35 symptoms of 683 diseased plants, with missing cells (Michalski and Chilausky 1980)."""
+    return _table("soybean")
+
+
 def load_tone() -> pd.DataFrame:
     """150 trials in which a musician ``tuned`` a tone of a given ``stretchratio`` (Cohen 1980)."""
     return _table("tone")

@@ -19,6 +19,11 @@ type Stats = Any
 type Rows = Any
 
 _ROUNDING = 1e-13
+# In nats. Nearly noiseless data round the objective far more coarsely than ``_ROUNDING``.
+_NEGLIGIBLE_FALL = 1e-6
+_MOST_SHORTENINGS = 20
+# A climb gives up on a goal that this many times its latest gain would not reach.
+_HOPE = 10
 _BYTES_WORTH_A_THREAD = 2**17
 
 
@@ -94,14 +99,22 @@ def climb(
     tol: float,
     accelerate: bool,
     history: Sequence[float] = (),
+    to_beat: float = -np.inf,
 ) -> Climb:
-    """Iterate until the gain still to come is under ``tol`` per row, or up to ``max_iter``."""
+    """Iterate until the gain still to come is under ``tol`` per row, or up to ``max_iter``.
+
+    A climb that stalls, because its step leads down, ends early and has not converged. So does one
+    that has no hope left of reaching ``to_beat``.
+    """
     here = yield from _visit(steps, start)
     trail = list(history)
     longest_stride, last_gain = 4.0, np.inf
     while len(trail) < max_iter:
         before = here
-        here = yield from _em_step(steps, before, accelerate)
+        stepped = yield from _em_step(steps, before, accelerate)
+        if stepped is None:
+            return Run(here, trail or [here.objective])
+        here = stepped
         trail.append(here.objective)
         if accelerate and len(trail) < max_iter and not _within_rounding(here, before):
             here, longest_stride = yield from _leap(steps, before, here, longest_stride)
@@ -111,6 +124,8 @@ def climb(
         settled = gain <= tol * here.stats.n_obs * (1 - gain / last_gain)
         if tol > 0 and (settled or _within_rounding(here, before)):
             return Run(here, trail, converged=True)
+        if here.objective + _HOPE * max(gain, last_gain) < to_beat:
+            break
         last_gain = max(gain, np.finfo(float).tiny)
     return Run(here, trail)
 
@@ -128,16 +143,22 @@ def _visit(steps: Steps, params: Params) -> Generator[Params, Stats, Point]:
     return Point(params, stats, float(stats.log_likelihood + steps.log_prior(params)))
 
 
-def _em_step(steps: Steps, here: Point, accelerate: bool) -> Generator[Params, Stats, Point]:
-    """One M step and its E step. A softmax gate's Newton step can overshoot, and is then halved."""
+def _em_step(steps: Steps, here: Point, accelerate: bool) -> Generator[Params, Stats, Point | None]:
+    """One M step and its E step. A softmax gate's Newton step can overshoot, and is then shortened.
+    None if it falls by more than rounding explains and no part of it rises."""
     target = steps.m_step(here.params, here.stats, accelerate)
-    for _ in range(12):
+    there = yield from _visit(steps, target)
+    if there.objective >= here.objective - _slack(here):
+        return there
+    if there.objective >= here.objective - _NEGLIGIBLE_FALL:
+        return here
+    for _ in range(_MOST_SHORTENINGS):
+        nearer = fieldwise(lambda old, new: old + (new - old) / 4, here.params, target)
+        target = steps.constrain(nearer, here.params)
         there = yield from _visit(steps, target)
-        if there.objective >= here.objective - _slack(here):
+        if there.objective > here.objective + _slack(here):
             return there
-        halfway = fieldwise(lambda old, new: (old + new) / 2, here.params, target)
-        target = steps.constrain(halfway, here.params)
-    return here
+    return None
 
 
 def _leap(
@@ -161,4 +182,4 @@ def _leap(
         if landed.objective >= first.objective:
             return landed, longest_stride * (4 if stride == longest_stride else 1)
         longest_stride = max(stride / 4, 2.0)
-    return (yield from _em_step(steps, first, True)), longest_stride
+    return (yield from _em_step(steps, first, True)) or first, longest_stride

@@ -38,7 +38,7 @@ class Density:
     origin : the fit in these coordinates.
     units : roughly how far one row can move each coordinate.
     to_params : turns the kernel's parameters into the family's.
-    symmetries : columns along which no reported quantity changes.
+    symmetries : columns along which no reported quantity changes, or the fit is held by a bound.
     is_curved : whether the posterior lies along curved ridges, where a Laplace approximation
         misleads the sampler.
     """

@@ -1,4 +1,4 @@
-"""Restarts: short runs from many starts, the best of them polished."""
+"""The record of a search: climbs from many starts, and the distinct optima that they reach."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,17 +13,25 @@ ROUND = 16
 _SHORT_ITERATIONS = 10
 _POLISHED_SHARE = 0.375
 _SCREENING_TOL = 1e-7
-_SAME_OPTIMUM = 0.02
+_SAME_HEIGHT = 0.02
 
 
 class Restart(NamedTuple):
-    """One start's outcome. Only polished starts have run to convergence."""
+    """One start's outcome. Only polished starts have run to convergence, and only independent
+    ones began at random and not from another's optimum."""
 
     objective: float
     log_likelihood: float
     n_iter: int
     polished: bool
     reached_best: bool
+    independent: bool = True
+
+
+def recurrence(restarts: Sequence[Restart]) -> tuple[int, int]:
+    """How many independent, polished starts reached the best optimum, and of how many."""
+    reached = [each.reached_best for each in restarts if each.polished and each.independent]
+    return sum(reached), len(reached)
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,13 @@ class Climber:
     accelerate: bool
     on_pass: Callable[[], Any] = field(default=lambda: None)
 
-    def run(self, steps: Steps, starts: Sequence[Params | Run], blocks: Blocks[Rows]) -> list[Run]:
+    def run(
+        self,
+        steps: Steps,
+        starts: Sequence[Params | Run],
+        blocks: Blocks[Rows],
+        to_beat: float = -np.inf,
+    ) -> list[Run]:
         """Climb from each start. A ``Run`` of the same objective goes on where it stopped."""
         climbs = [
             climb(
@@ -45,6 +59,7 @@ class Climber:
                 tol=self.tol,
                 accelerate=self.accelerate,
                 history=start.history if isinstance(start, Run) else (),
+                to_beat=to_beat,
             )
             for start in starts
         ]
@@ -56,12 +71,20 @@ class Climber:
         )
 
 
+@dataclass(eq=False)
+class Optimum:
+    """The best run to a peak, and the independent runs that ended there."""
+
+    run: Run
+    arrivals: list[Run] = field(default_factory=list)
+
+
 @dataclass
 class Search:
-    """Explores ``sample`` for optima of ``steps``.
+    """Explores ``sample`` for optima of ``steps``, and keeps them best first.
 
-    Short runs climb ``smoothed``, the same model with its priors on: they keep a run from locking
-    on to a zero probability or a collapsed variance before it has found its place.
+    ``smoothed`` is the same model with its priors on. ``on_one_peak`` tells whether two runs of
+    equal height are the same optimum.
     """
 
     steps: Steps
@@ -69,61 +92,101 @@ class Search:
     climber: Climber
     sample: Blocks[Rows]
     is_degenerate: Callable[[Run], bool]
-    polished: list[Run] = field(default_factory=list)
+    on_one_peak: Callable[[Steps, Run, Run], bool]
+    optima: list[Optimum] = field(default_factory=list)
     dropped: list[Run] = field(default_factory=list)
+    n_iterations: int = 0
+
+    @property
+    def best(self) -> Run:
+        return self.optima[0].run
+
+    def _run(
+        self, climber: Climber, steps: Steps, starts: Sequence[Any], **more: float
+    ) -> list[Run]:
+        runs = climber.run(steps, starts, self.sample, **more)
+        self.n_iterations += sum(len(run.history) + 1 for run in runs)
+        self.n_iterations -= sum(len(each.history) for each in starts if isinstance(each, Run))
+        return runs
 
     def explore(self, starts: Sequence[Params]) -> None:
-        short = self.climber.loosened(_SHORT_ITERATIONS).run(self.smoothed, starts, self.sample)
-        short.sort(key=lambda run: -run.point.objective)
-        n_kept = max(round(_POLISHED_SHARE * len(short)), min(len(short), 2))
-        self.dropped += short[n_kept:]
-        kept = [run if self.smoothed is self.steps else run.point.params for run in short[:n_kept]]
-        self.polished += self.climber.loosened().run(self.steps, kept, self.sample)
-        self.polished.sort(key=self.rank)
+        """Short runs from independent starts, the best of them polished.
 
-    def explore_until_sure(
-        self, draw_starts: Callable[[int], list[Params]], affordable: int, least_polished: int
-    ) -> None:
-        """Stop early if every start agrees. Otherwise the surface is rough, and its best optimum
-        may have a small basin: go on for longer the more optima there are. The ``affordable``
-        number of rounds is doubled if the best optimum has not recurred by then."""
-        for n_rounds in range(1, 2 * affordable + 1):
-            self.explore(draw_starts(ROUND))
-            n_best = sum(self._same(run, self.polished[0]) for run in self.polished)
-            n_polished, enough = len(self.polished), min(18 * len(self.optima()), 72)
-            is_sure = n_best == n_polished or (n_best >= 4 and n_polished >= enough)
-            if (is_sure and n_polished >= least_polished) or (
-                n_rounds >= affordable and n_best > 1
-            ):
-                return
+        Under maximum likelihood, half of them run with the priors on. Those cannot lock on to a
+        zero probability too early, but they all drift to the priors' optimum, so the two halves
+        are ranked apart.
+        """
+        is_plain = self.smoothed is self.steps or len(starts) < 2
+        halves = [(self.smoothed, starts[::2]), (self.steps, starts[1::2])]
+        kept: list[Params | Run] = []
+        for steps, own in [(self.smoothed, starts)] if is_plain else halves:
+            short = self._run(self.climber.loosened(_SHORT_ITERATIONS), steps, own)
+            short.sort(key=self.rank)
+            n_kept = max(round(_POLISHED_SHARE * len(short)), min(len(short), 2))
+            for place, run in enumerate(short):
+                if run.converged and steps is self.steps:
+                    self.add(run).arrivals.append(run)
+                elif place < n_kept:
+                    kept.append(run if steps is self.steps else run.point.params)
+                else:
+                    self.dropped.append(run)
+        for run in self._run(self.climber.loosened(), self.steps, kept):
+            self.add(run).arrivals.append(run)
+
+    def try_moves(self, proposals: Sequence[Params], to_beat: Run, margin: float = 0) -> None:
+        """Climb from each proposal for as long as it may come within ``margin`` of ``to_beat``."""
+        goal = -np.inf if self.is_degenerate(to_beat) else to_beat.point.objective - margin
+        for run in self._run(self.climber.loosened(), self.steps, proposals, to_beat=goal):
+            if run.converged or run.point.objective > goal:
+                self.add(run)
+
+    def add(self, run: Run) -> Optimum:
+        for known in self.optima:
+            gap = abs(run.point.objective - known.run.point.objective)
+            if gap < self.tolerance(run) and self.on_one_peak(self.steps, known.run, run):
+                known.run = min(known.run, run, key=self.rank)
+                break
+        else:
+            self.optima.append(known := Optimum(run))
+        self.optima.sort(key=lambda optimum: self.rank(optimum.run))
+        return known
+
+    def rebase(self, steps: Steps, climber: Climber, most: int) -> None:
+        """Go on under another objective. The ``most`` best optima are climbed again, and the
+        others only measured again."""
+        old, self.optima, self.steps = self.optima, [], steps
+        starts = [optimum.run.point.params for optimum in old]
+        runs = self._run(climber, steps, starts[:most])
+        runs += self._run(climber.loosened(1), steps, starts[most:])
+        for optimum, run in zip(old, runs, strict=True):
+            self.add(run).arrivals += optimum.arrivals
 
     def rank(self, run: Run) -> tuple[bool, float]:
-        return self.is_degenerate(run), -run.point.objective
+        objective = run.point.objective
+        return self.is_degenerate(run), np.inf if np.isnan(objective) else -objective
+
+    def is_better(self, run: Run, other: Run) -> bool:
+        is_degenerate, depth = self.rank(run)
+        return (is_degenerate, depth + self.tolerance(run)) < self.rank(other)
 
     def tolerance(self, run: Run) -> float:
-        """Objectives closer than this belong to one optimum."""
-        return _SAME_OPTIMUM + 10 * _SCREENING_TOL * run.point.stats.n_obs
-
-    def _same(self, run: Run, other: Run) -> bool:
-        return abs(run.point.objective - other.point.objective) < self.tolerance(run)
-
-    def optima(self) -> list[Run]:
-        """One run for each distinct optimum found, best first."""
-        distinct = self.polished[:1]
-        for run in self.polished[1:]:
-            if not self._same(run, distinct[-1]):
-                distinct.append(run)
-        return distinct
+        """Objectives closer than this are of equal height."""
+        return _SAME_HEIGHT + 10 * _SCREENING_TOL * run.point.stats.n_obs
 
     def restarts(self) -> tuple[Restart, ...]:
-        def outcome(run: Run, polished: bool) -> Restart:
+        """Every independent start, after the best optimum if only a move reached it."""
+
+        def outcome(run: Run, n_iter: int, *flags: bool) -> Restart:
             log_likelihood = float(run.point.stats.log_likelihood)
             objective = log_likelihood + float(self.steps.log_prior(run.point.params))
-            best = polished and bool(self._same(run, self.polished[0]))
-            return Restart(objective, log_likelihood, len(run.history), polished, best)
+            return Restart(objective, log_likelihood, n_iter, *flags)
 
-        order = np.argsort([-run.point.objective for run in self.dropped])
-        return (
-            *(outcome(run, True) for run in self.polished),
-            *(outcome(self.dropped[index], False) for index in order),
-        )
+        best = self.optima[0]
+        moved = [outcome(best.run, len(best.run.history), True, True, False)] * (not best.arrivals)
+        polished = [
+            outcome(optimum.run, len(run.history), True, optimum is best)
+            for optimum in self.optima
+            for run in optimum.arrivals
+        ]
+        dropped = [outcome(run, len(run.history), False, False) for run in self.dropped]
+        return *moved, *polished, *sorted(dropped, reverse=True)

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
 
-from bayes_models.families.gates import Gate, with_ones
+from bayes_models.families.gates import Gate
 from bayes_models.inputs.data import Data
 from bayes_models.options import check_choice
 from bayes_models.report.style import colour, interval, legend_above, new_figure, plain
@@ -17,9 +17,7 @@ def plot_gate(gate: Gate, logits: np.ndarray, data: Data | None, covariate: str 
     names = gate.terms.columns.names
     check_choice("covariate", covariate, [None, *names])
     figure, (ax,) = new_figure(3.2)
-    draw_gate(
-        ax, gate, logits, logits[None], data, None if covariate is None else names.index(covariate)
-    )
+    draw_gate(ax, gate, logits[None], data, None if covariate is None else names.index(covariate))
     legend_above(figure, ax)
     return figure
 
@@ -27,7 +25,6 @@ def plot_gate(gate: Gate, logits: np.ndarray, data: Data | None, covariate: str 
 def draw_gate(
     ax: Axes,
     gate: Gate,
-    estimate: np.ndarray,
     draws: np.ndarray,
     data: Data | None,
     position: int | None = None,
@@ -38,9 +35,9 @@ def draw_gate(
     position = (terms.axis() or 0) if position is None else position
     levels = terms.levels[position]
     grid = terms.grid(position, None if data is None else data.covariates)
-    inputs = with_ones(terms.terms_along(position, grid))
-    shares = special.softmax(estimate @ inputs, axis=0)
-    low, high = interval(special.softmax(draws[:: -(-len(draws) // 500)] @ inputs, axis=1))
+    inputs = terms.design(terms.terms_along(position, grid))
+    sampled = special.softmax(draws[:: -(-len(draws) // 500)] @ inputs, axis=1)
+    shares, (low, high) = sampled.mean(axis=0), interval(sampled)
     for k, share in enumerate(shares):
         if levels:
             place = grid + 0.5 * (k + 0.5) / len(shares) - 0.25

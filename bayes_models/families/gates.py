@@ -12,6 +12,7 @@ from scipy import linalg, special
 
 from bayes_models.em.climb import Rows
 from bayes_models.em.density import Target
+from bayes_models.families.normal_priors import pulls, widening
 from bayes_models.family import BOUNDARY, NOT_IDENTIFIED, Named
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.data import Data
@@ -27,7 +28,8 @@ from bayes_models.numerics.primitives import (
 from bayes_models.numerics.tuples import add
 
 LEAST_COUNT = 1e-100
-_SEPARATING_LOGIT = 25.0
+# An estimate under this many standard errors is too near separation to widen the prior for.
+_REGULAR_Z = 3.0
 
 
 class GateStats(NamedTuple):
@@ -36,6 +38,10 @@ class GateStats(NamedTuple):
     assigned: np.ndarray
     expected: np.ndarray
     curvature: np.ndarray
+
+    @property
+    def total(self) -> float:
+        return self.assigned[:, 0].sum()
 
 
 class Membership(NamedTuple):
@@ -98,7 +104,7 @@ def update_gate(logits: np.ndarray, stats: GateStats, prior: GatePrior) -> np.nd
         log_sizes = np.log(stats.assigned + (prior.pseudo_count + LEAST_COUNT))
         return log_sizes - log_sizes.sum() / len(log_sizes)
     slope = stats.assigned - stats.expected - prior.precision * logits
-    damping = prior.precision + 1e-11 * stats.assigned[:, 0].sum()
+    damping = prior.precision + 1e-11 * stats.total
     step = np.linalg.solve(stats.curvature + damping * np.eye(slope.size), slope.ravel())
     moved = logits + step.reshape(logits.shape)
     return moved - moved.mean(axis=0)
@@ -173,9 +179,9 @@ class Gate:
         return special.gammaln(n * self.concentration) - n * special.gammaln(self.concentration)
 
     def inputs(self, data: Data) -> np.ndarray:
-        if self.n_inputs == 1 or data.covariates is None:
+        if self.terms is None or data.covariates is None:
             return np.ones((1, 1))
-        return with_ones(data.covariates)
+        return self.terms.design(data.covariates)
 
     def shares(self, logits: np.ndarray, data: Data) -> np.ndarray:
         """Each row's prior class probabilities, of shape (K, n)."""
@@ -248,15 +254,57 @@ class Gate:
         """The gate's part of Q when each draw's component j plays the fit's k: (draws, k, j)."""
         return stats.assigned @ logits.mT
 
-    def caveats(self, logits: np.ndarray, stats: GateStats) -> Named:
-        caveats = {"weights": np.where(stats.assigned[:, 0] < 0.01, BOUNDARY, "")}
+    def pulls(self, logits: np.ndarray, stats: GateStats) -> bool:
+        return bool(self.terms) and pulls(logits.ravel(), stats.curvature, self.spread)
+
+    def widening(self, logits: np.ndarray, stats: GateStats) -> float:
+        """What ``spread`` must be multiplied by, given the maximum-likelihood gate."""
+        return (
+            widening(logits.ravel(), stats.curvature, self.spread, _REGULAR_Z) if self.terms else 1
+        )
+
+    def units(self, logits: np.ndarray, stats: GateStats) -> np.ndarray:
+        """How far one row moves each free coordinate: less if the rows in doubt lie far out, and
+        more if the gate is sharp."""
+        sizes = np.full(self.n_inputs, 2.0)
         if self.terms:
-            word = BOUNDARY if np.abs(logits).max() > _SEPARATING_LOGIT else ""
-            collinear = np.isin(self.terms.names, self.terms.collinear)
-            caveats["gate_intercept"] = np.array(word)
-            caveats["gate_coef"] = np.where(collinear, NOT_IDENTIFIED, word)
-            caveats["log_odds_ratio"] = caveats["gate_coef"]
-        return caveats
+            per_row = np.diag(stats.curvature).reshape(logits.shape).max(axis=0) / stats.total
+            sizes = np.maximum(sizes, np.abs(logits).max(axis=0) / 2)
+            sizes = np.minimum(sizes, 1 / np.sqrt(per_row + LEAST_COUNT))
+        return np.tile(sizes, self.n_components - 1)
+
+    def _axes(self, stats: GateStats) -> tuple[np.ndarray, np.ndarray]:
+        """The curvatures of the zero-sum logits, and their directions as (axes, K, Q)."""
+        free = np.kron(self.prior("ml").contrasts, np.eye(self.n_inputs))
+        curvatures, axes = np.linalg.eigh(free.T @ stats.curvature @ free)
+        return curvatures, (free @ axes).T.reshape(-1, *stats.assigned.shape)
+
+    def may_separate(self, stats: GateStats) -> bool:
+        """At a mode that only the prior keeps finite, the two curvatures are of one order."""
+        return bool(self.terms) and bool((self._axes(stats)[0] < 300 / self.spread**2).any())
+
+    def caveats(self, logits: np.ndarray, stats: GateStats) -> Named:
+        """From the maximum-likelihood gate. A direction runs to infinity if all the rows that it
+        moves are certain, and yet it lies a tiny fraction of a standard error from zero: at a
+        finite slope, however steep, the rows in doubt put it at one or more."""
+        caveats = {"weights": np.where(stats.assigned[:, 0] < 0.01, BOUNDARY, "")}
+        if not self.terms:
+            return caveats
+        curvatures, axes = self._axes(stats)
+        z_squared = curvatures * (axes * logits).sum(axis=(1, 2)) ** 2
+        endless = axes[(curvatures < 1e-4 * stats.total) & (z_squared < 0.05)] @ self.terms.to_user
+        least = 1e-4 * (self.terms.to_user**2).sum(axis=0)
+        collinear = np.isin(["", *self.terms.names], self.terms.collinear)
+
+        def words(moves: np.ndarray) -> np.ndarray:
+            is_moved = (moves**2).sum(axis=0) > least
+            return np.where(collinear, NOT_IDENTIFIED, np.where(is_moved, BOUNDARY, ""))
+
+        return caveats | {
+            "gate_intercept": words(endless)[:, 0],
+            "gate_coef": words(endless)[:, 1:],
+            "log_odds_ratio": words(endless[:, 1:] - endless[:, :1])[:, 1:],
+        }
 
     @property
     def figure_reading(self) -> str:
@@ -267,18 +315,12 @@ class Gate:
     def describe(self) -> tuple[str, str]:
         """One line for the model and one for the prior."""
         if self.terms:
+            unit = "whitened" if self.terms.basis else "standardised"
             return (
                 "component ~ Categorical(softmax(gate_intercept + gate_coef · covariates))",
-                f"gate logits per standardised covariate ~ ZeroSumNormal({self.spread:g})",
+                f"gate logits per {unit} covariate ~ ZeroSumNormal({self.spread:g})",
             )
         return "component ~ Categorical(weights)", f"weights ~ Dirichlet({self.concentration:g})"
-
-
-def with_ones(terms: np.ndarray) -> np.ndarray:
-    """(n, P) terms as a contiguous (1 + P, n) design."""
-    design = np.ones((1 + terms.shape[1], len(terms)))
-    design[1:] = terms.T
-    return design
 
 
 def draw_from(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -5,7 +5,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from bayes_models.families.gates import Gate, with_ones
+from bayes_models.families.gates import Gate
 from bayes_models.inputs.data import Data
 
 
@@ -24,7 +24,7 @@ def log_mixing_weights(gate: Gate, data: Data) -> TensorVariable:
     raw = logits.T @ gate.terms.to_user
     pm.Deterministic("gate_intercept", raw[:, 0], dims="component")
     pm.Deterministic("gate_coef", raw[:, 1:], dims=("component", "covariate"))
-    log_shares = pt.special.log_softmax(with_ones(data.covariates).T @ logits, axis=-1)
+    log_shares = pt.special.log_softmax(gate.inputs(data).T @ logits, axis=-1)
     average = data.weights @ pt.exp(log_shares) / data.weights.sum()
     pm.Deterministic("weights", average, dims="component")
     return log_shares

@@ -10,7 +10,7 @@ from scipy import special
 from sklearn.utils import ClassifierTags, Tags
 
 from bayes_models.em.climb import Params, Rows
-from bayes_models.em.search import ROUND, Climber, Restart
+from bayes_models.em.search import ROUND, Climber, Restart, recurrence
 from bayes_models.estimator import LatentModel, Solution
 from bayes_models.families.mixture import MixtureFamily
 from bayes_models.families.mixture_search import search_mixture
@@ -46,21 +46,23 @@ class Mixture(LatentModel):
     def _solve(self, source: Source, climber: Climber, rng: np.random.Generator) -> Solution:
         family = self._learn_family(source)
         _check_size(family)
-        if self.init is not None:
-            blocks = family.blocks(source)
-            return search_mixture(family, blocks, blocks, climber, rng, 1, self.init)
-        n_rows = max(_SEARCH_ROWS, 300 * self.n_components)
-        drawn = draw_rows(source, family.code, n_rows, family.block_rows)
-        _check_distinct_rows(family, source, drawn)
+        about = max(_SEARCH_ROWS, 300 * self.n_components)
+        about = source.n_rows if source.n_rows <= 1.5 * about else about
+        drawn = draw_rows(source, family.code, about, family.block_rows, family.influence)
+        if drawn.n_rows == 0:
+            raise ValueError("No row is left to fit: all are missing or have sample_weight zero.")
+        if self.init is None:
+            _check_distinct_rows(family, source, drawn)
         blocks = sample = family.blocks(source)
-        if _count_rows(blocks) > 1.5 * n_rows and drawn.groups is None:
-            sample = family.blocks_of(drawn, source.n_threads)
-        return search_mixture(family, blocks, sample, climber, rng, self.n_init)
+        if not _is_one_block(blocks, np.inf if drawn.groups is not None else 1.5 * about):
+            sample = family.one_block(drawn, source.n_threads)
+        family = family.informed(drawn, blocks)
+        return search_mixture(family, blocks, sample, climber, rng, self.n_init, self.init)
 
     def _solve_coded(self, data: Data, rng: np.random.Generator) -> Solution:
-        family = self._family
-        blocks = family.blocks_of(data)
-        return search_mixture(family, blocks, blocks, self._climber(), rng, self.n_init or ROUND)
+        block = self._family.one_block(data)
+        family = self._family.informed(data, block)
+        return search_mixture(family, block, block, self._climber(), rng, self.n_init or ROUND)
 
     def _attributes(self, fit: Fit) -> dict[str, Any]:
         restarts = pd.DataFrame(list(fit.outcome.restarts), columns=list(Restart._fields))
@@ -117,12 +119,12 @@ class Mixture(LatentModel):
         assert fit.training is not None
         entropy = fit.training().reduce(partial(_entropy, fit.family, fit.params), add)
         most = fit.outcome.count * np.log(self.n_components)
-        polished = [restart.reached_best for restart in fit.outcome.restarts if restart.polished]
+        n_best, n_starts = recurrence(fit.outcome.restarts)
         return {
             "icl": self.bic() + 2 * entropy,
             "relative_entropy": 1 - entropy / most if most else np.nan,
             "smallest_share": fit.estimates["weights"].min(),
-            "recurrence": sum(polished) / len(polished),
+            "recurrence": n_best / n_starts,
         }
 
 
@@ -130,11 +132,9 @@ def _entropy(family: Any, params: Params, rows: Rows) -> float:
     return float(rows.weights @ special.entr(family.responsibilities(params, rows)).sum(axis=1))
 
 
-def _count_rows(blocks: Blocks[Rows]) -> float:
-    """Lazy blocks count as many: short runs are always better off on a local sample."""
-    if not isinstance(blocks, LocalBlocks):
-        return np.inf
-    return len(blocks.makers) * len(blocks.makers[0]().weights)
+def _is_one_block(blocks: Blocks[Rows], most_rows: float) -> bool:
+    is_local = isinstance(blocks, LocalBlocks) and len(blocks.makers) == 1
+    return is_local and blocks.reduce(lambda rows: len(rows.weights), add) <= most_rows
 
 
 def _check_distinct_rows(family: MixtureFamily, source: Source, drawn: Data) -> None:

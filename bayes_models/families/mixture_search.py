@@ -1,91 +1,179 @@
-"""Find a mixture's best optimum, put it in order, and say what is doubtful about it."""
+"""Find a mixture's best optimum, with default priors that have settled around it."""
 
-import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
 
-from bayes_models.em.climb import Point, Rows, Run, evaluate
-from bayes_models.em.search import Climber, Search
+from bayes_models.em.climb import Params, Point, Rows, Run, Steps, evaluate
+from bayes_models.em.search import ROUND, Climber, Search
 from bayes_models.estimator import Solution
-from bayes_models.inputs.blocks import Blocks, size_of
+from bayes_models.families.mixture_doubts import on_one_peak, rival_note, surplus_component
+from bayes_models.families.moves import Moves
+from bayes_models.inputs.blocks import Blocks, LocalBlocks, size_of
 from bayes_models.numerics.tuples import pick
 
 _RIVAL_GAP = 5.0
-# About a second of restarts, in units of one row under one component for one round.
-_SEARCH_WORK = 2e5
-_MOST_ROUNDS = 16
+_FINALISTS = 4
+_MOST_RETUNINGS = 4
+# The search may take this many iterations on the smallest tables, where Python's own time sets
+# the cost; fewer in proportion as a pass costs more, down to a least number.
+_MOST_ITERATIONS = 26_000
+_LEAST_ITERATIONS = 900
+# A pass over this many rows under one narrow component costs as much as its Python.
+_ROWS_WORTH_THE_OVERHEAD = 6000
+# Rounds without a better optimum after which the search ends, for each other optimum it has met.
+_PATIENCE, _MOST_PATIENCE = 3, 50
+_PARENTS = 10
 
 
 def search_mixture(
     family: Any,
     blocks: Blocks[Rows],
-    sample: Blocks[Rows],
+    sample: LocalBlocks[Rows],
     climber: Climber,
     rng: np.random.Generator,
     n_init: int | None,
     init: Mapping[str, Any] | None = None,
 ) -> Solution:
-    """Restarts run on ``sample``, which may be ``blocks`` itself; the winner ends on all rows."""
-    pooled = _pooled_fit(family, sample)
+    """Restarts run on the one block of ``sample``, which may be ``blocks`` itself; the winner ends
+    on all rows. With ``init`` there is one climb, on all rows."""
+    rows = sample.makers[0]()
+    pooled = _pooled_fit(family, rows)
+    if init is None or family.method == "map":
+        family = family.guarded()
     family = family.retuned(pooled.stats)
-    search = Search(family, family.smoothed(), climber, sample, family.is_degenerate)
-    draw_starts = partial(family.draw_starts, pooled.params, rng=rng)
-    if init is not None:
-        search.polished = climber.run(family, [family.given_start(init, draw_starts(1)[0])], blocks)
-    elif n_init is not None or family.n_components == 1:
-        search.explore(draw_starts(n_init or 1))
-    else:
-        width = size_of(pooled.params) / 8 / family.n_components
-        work = sample.reduce(lambda rows: len(rows.weights), operator.add) * family.n_components
-        rounds = int(np.clip(_SEARCH_WORK / (work * (1 + width / 50)), 1, _MOST_ROUNDS))
-        search.explore_until_sure(draw_starts, rounds, 3 * family.n_components)
-    family = _retune(family, search, climber.loosened() if init is None else climber)
+    moves = Moves(family.smoothed(), rows, rng)
 
-    optima = search.optima()[:4]
-    if sample is not blocks:
-        optima = climber.loosened(2).run(family, [run.point.params for run in optima], blocks)
-        optima.sort(key=search.rank)
+    def draw_starts(n_starts: int) -> list[Params]:
+        starts = family.draw_starts(pooled.params, n_starts, rng)
+        return [moves.from_rows(each) if i % 4 > 1 else each for i, each in enumerate(starts)]
+
+    explored = sample if init is None else blocks
+    search = Search(
+        family,
+        family.smoothed(),
+        climber,
+        explored,
+        family.is_degenerate,
+        partial(on_one_peak, rows),
+    )
+    if init is not None:
+        start = family.given_start(init, draw_starts(1)[0])
+        (run,) = climber.run(family, [family.constrain_start(start)], blocks)
+        search.add(run).arrivals.append(run)
+    else:
+        search.explore(draw_starts(n_init or (ROUND if family.n_components > 1 else 1)))
+        if n_init is None and family.n_components > 1:
+            _retune(search, climber.loosened())
+            _roam(search, draw_starts, replace(moves, family=search.smoothed))
+    family = _settle(search, climber.loosened() if init is None else climber)
+
+    optima = [optimum.run for optimum in search.optima[:_FINALISTS]]
+    if explored is not blocks:
+        optima = _on_all_rows(search, optima, blocks)
     (best,) = climber.run(family, optima[:1], blocks) if init is None else optima
     rivals = tuple(
         (gap, run.point.params)
         for run in optima[1:]
-        if search.tolerance(run) < (gap := best.point.objective - run.point.objective) < _RIVAL_GAP
+        if (gap := max(best.point.objective - run.point.objective, 0.0)) < _RIVAL_GAP
         if not family.is_degenerate(run)
     )
-    if sample is blocks:
-        search.polished[0] = best
+    if explored is blocks:
+        search.optima[0].run = best
     best = _largest_first(family, best, blocks)
-    problem = family.identification_problem() or _surplus_component(family, best, sample)
+    problem = family.identification_problem() or surplus_component(family, best, sample)
     problems = tuple(filter(None, [problem, family.boundary_problem(best.point.params)]))
-    return Solution(
-        family, blocks, best, search.restarts(), rivals, problems, tuple(family.notes())
-    )
+    notes = family.notes(best.point)
+    if not problems:
+        notes += rival_note(family, best.point, rivals, sample)
+    return Solution(family, blocks, best, search.restarts(), rivals, problems, tuple(notes))
 
 
-def _pooled_fit(family: Any, blocks: Blocks[Rows]) -> Point:
+def _pooled_fit(family: Any, rows: Rows) -> Point:
     """One M step from identical components is the one-component fit."""
-    smoothed, flat = family.smoothed(), family.flat_start()
-    (flat_stats,) = evaluate(smoothed.e_step, [flat], blocks)
-    if flat_stats.n_obs == 0:
-        raise ValueError("No row is left to fit: all are missing or have sample_weight zero.")
-    params = smoothed.m_step(flat, flat_stats, False)
-    return Point(params, evaluate(smoothed.e_step, [params], blocks)[0], np.nan)
+    smoothed, flat, rows = family.smoothed(), family.flat_start(), family.bulk_of(rows)
+    params = smoothed.m_step(flat, smoothed.e_step(flat, rows), False)
+    return Point(params, smoothed.e_step(params, rows), np.nan)
 
 
-def _retune(family: Any, search: Search, climber: Climber) -> Any:
-    """Let a prior that is scaled to the fit settle, polishing again under each new value."""
-    for _ in range(4):
-        tuned = family.retuned(search.polished[0].point.stats)
-        if tuned is family or family.method == "ml":
-            return tuned
-        family = search.steps = tuned
-        starts = [run.point.params for run in search.polished]
-        search.polished = sorted(climber.run(family, starts, search.sample), key=search.rank)
-    return family
+def _roam(search: Search, draw_starts: Callable[[int], list[Params]], moves: Moves) -> None:
+    """Three rounds of moves to one of fresh starts, until the best optimum has long stood. The
+    more optima there are, the smaller the best one's basin may be, and the longer that is."""
+    rng, rows, size = moves.rng, moves.rows, moves.family.n_components
+    work = len(getattr(rows, "y", rows.weights)) * (size + size_of(search.best.point.params) / 800)
+    budget = max(_MOST_ITERATIONS / (1 + work / _ROWS_WORTH_THE_OVERHEAD), _LEAST_ITERATIONS)
+    idle, record = 0, search.best
+    for n_rounds in count(1):
+        others = [optimum.run.point.params for optimum in search.optima[: 2 * _PARENTS]]
+        if n_rounds % 4 == 0:
+            search.explore(draw_starts(ROUND))
+        else:
+            place = rng.integers(min(len(others), _PARENTS)) * (n_rounds > 1) * rng.integers(2)
+            parent, params = search.optima[place].run, others.pop(place)
+            if parent is search.best:
+                search.try_moves(moves.family.own_moves(params, rows, rng), parent, _RIVAL_GAP)
+            for _ in range(2 if others else 1):
+                search.try_moves(moves.around(params, others or draw_starts(1)), parent)
+        idle += 1
+        if search.is_better(search.best, record):
+            idle, record = 0, search.best
+        patience = min(_PATIENCE * (len(search.optima) - 1) + 1, _MOST_PATIENCE)
+        spent = (search.n_iterations + moves.n_passes) / budget
+        # A search that is still finding better optima may overrun.
+        if idle >= patience or spent > (1 if idle > 1 else 2):
+            return
+
+
+def _limit(search: Search, family: Steps) -> Point:
+    climber = search.climber.loosened()
+    return climber.run(family, [search.best.point.params], search.sample)[0].point
+
+
+def _rebase(search: Search, family: Any, climber: Climber) -> None:
+    search.smoothed = family.smoothed()
+    if family.method == "ml":  # its objective does not depend on the priors
+        search.steps = family
+    else:
+        search.rebase(family, climber, 2 * _FINALISTS)
+
+
+def _retune(search: Search, climber: Climber) -> None:
+    """Let the priors that are scaled to the fit settle, polishing again under each new value."""
+    for _ in range(_MOST_RETUNINGS):
+        family: Any = search.steps
+        point = search.best.point
+        tuned = family.retuned(point.stats)
+        if family.method == "ml":
+            tuned = tuned.widened(point)
+        elif family.pulls(point):
+            tuned = tuned.widened(_limit(search, replace(family, method="ml")))
+        if tuned == family:
+            return
+        _rebase(search, tuned, climber)
+
+
+def _settle(search: Search, climber: Climber) -> Any:
+    _retune(search, climber)
+    family: Any = search.steps
+    free = family.released(search.best.point, partial(_limit, search))
+    if free != family:
+        search.smoothed = free.smoothed()
+        search.rebase(free, climber, 1)
+        _retune(search, climber)
+    return search.steps
+
+
+def _on_all_rows(search: Search, optima: list[Run], blocks: Blocks[Rows]) -> list[Run]:
+    """A first step with the priors on lets in the levels that the sample had ruled out."""
+    starts: list[Params] = [run.point.params for run in optima]
+    if (smoothed := search.smoothed) is not search.steps:
+        moved = zip(starts, evaluate(smoothed.e_step, starts, blocks), strict=True)
+        starts = [smoothed.m_step(p, stats, False)._replace(gate=p.gate) for p, stats in moved]
+    return sorted(search.climber.loosened(2).run(search.steps, starts, blocks), key=search.rank)
 
 
 def _largest_first(family: Any, run: Run, blocks: Blocks[Rows]) -> Run:
@@ -93,29 +181,3 @@ def _largest_first(family: Any, run: Run, blocks: Blocks[Rows]) -> Run:
     params = pick(run.point.params, order)
     (totals,) = evaluate(family.e_step, [params], blocks)
     return replace(run, point=Point(params, totals, run.point.objective))
-
-
-def _surplus_component(family: Any, run: Run, sample: Blocks[Rows]) -> str | None:
-    """Name a component that is empty, or that adds no more than chance would."""
-    n, (params, totals, _) = family.n_components, run.point
-    if n == 1 or not run.converged:
-        return None
-    advice = "Fit fewer components, or compare sizes with bm.select."
-    if (size := totals.gate.assigned[-1, 0]) < min(1, totals.n_obs / n / 10):
-        return f"Component {n - 1} is empty: it holds {size:.2g} rows. {advice}"
-    fewer = replace(family, n_components=n - 1)
-    without = [pick(params, np.delete(np.arange(n), k)) for k in range(n)]
-    without = [each._replace(gate=each.gate - each.gate.mean(axis=0)) for each in without]
-    whole, *rest = evaluate(family.e_step, [params], sample) + evaluate(
-        fewer.e_step, without, sample
-    )
-    spare = int(np.argmax([each.log_likelihood for each in rest]))
-    (refit,) = Climber(6, 1e-6, True).run(fewer, [without[spare]], sample)
-    gain = whole.log_likelihood - refit.point.stats.log_likelihood
-    extra = family.n_parameters(params) - fewer.n_parameters(without[spare])
-    if gain > extra * min(np.log(totals.n_obs) / 2, 2 if extra < 10 else 1):
-        return None
-    return (
-        f"Component {spare} is close to a duplicate of another, or to empty: its {extra} "
-        f"parameters raise the log-likelihood by only {max(gain, 0):.1f}. {advice}"
-    )

@@ -7,7 +7,7 @@ import csv
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -96,7 +96,10 @@ def _read_text(path: Path, form: FileFormat) -> Contents:
     except pa.ArrowInvalid as error:
         if "UTF8" in str(error):
             raise UnicodeError from error
+        _check_quotes(path, form, sep, len(places))
         raise ValueError(f"{path.name}: {str(error)[:160]}. {_SKIP_ADVICE}") from error
+    if any(pc.any(pc.match_substring_regex(column, "[\r\n]")).as_py() for column in table.columns):
+        _check_quotes(path, form, sep, len(places))
 
     columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
     filled = np.array([pc.not_equal(column, "").to_numpy() for column in columns])
@@ -117,6 +120,32 @@ def _read_text(path: Path, form: FileFormat) -> Contents:
     comma = (form.decimal or _decimal_mark(names, present, sep)) == ","
     typed = [_typed(column, comma) for column in present]
     return Contents(pa.table(typed, names).to_pandas(), pa.table(columns, names).to_pandas())
+
+
+def _check_quotes(path: Path, form: FileFormat, sep: str, width: int) -> None:
+    """Arrow lets a quote that is never closed take in the rows below it, up to the next quote."""
+
+    def holds_rows(cell: str) -> bool:
+        below = [line for line in cell.splitlines()[1:] if line.strip()]
+        return width > 2 and bool(below) and all(line.count(sep) == width - 1 for line in below)
+
+    with path.open(encoding=form.encoding, newline="") as file:
+        # The blank line at the end makes a quote that opens on the last line span two.
+        lines = chain(islice(file, form.skip_rows, None), ["\n"])
+        records, line = csv.reader(lines, delimiter=sep, strict=True), 1
+        while True:
+            try:
+                is_open = any(map(holds_rows, next(records)))
+            except StopIteration:
+                return
+            except csv.Error:
+                is_open = records.line_num > line
+            if is_open:
+                raise ValueError(
+                    f"{path.name}: a quote opens on line {form.skip_rows + line} and is not "
+                    "closed, so it takes in the lines below. Close it or remove it."
+                )
+            line = records.line_num + 1
 
 
 def _without_missing(column: Any, form: FileFormat) -> Any:

@@ -9,38 +9,26 @@ import pandas as pd
 from bayes_models.inputs.data import Chunk, Data
 from bayes_models.inputs.levels import (
     MOST_LEVELS,
-    Key,
-    Levels,
+    Found,
+    Labels,
     find_levels,
-    key_of,
     merge_levels,
+    merge_notes,
     number_cells,
-    sort_key,
 )
 from bayes_models.inputs.predictors import Predictors
 from bayes_models.inputs.source import Source
+from bayes_models.inputs.spellings import NO_AND_YES, Key, Level, key_of, sort_key
 from bayes_models.inputs.table import Columns, Table
+from bayes_models.numerics.tuples import add
 from bayes_models.options import listing
 
-type Labels = tuple[bool | int | float | str, ...]
+type Levels = dict[Key, Level]
 
 CELLS_PER_CHUNK = 2**22
-_NO_AND_YES = (
-    ("no", "yes"),
-    ("n", "y"),
-    ("false", "true"),
-    ("f", "t"),
-    ("absent", "present"),
-    ("disagree", "agree"),
-    ("incorrect", "correct"),
-    ("wrong", "right"),
-    ("negative", "positive"),
-    ("fail", "pass"),
-    ("-", "+"),
-    ("off", "on"),
-    ("low", "high"),
-)
-_WORDS = {word for pair in _NO_AND_YES for word in pair}
+# The longest scales in common use, such as 0 to 10 by halves, have 21 points.
+_LONGEST_SCALE = 21
+_WORDS = {word for pair in NO_AND_YES for word in pair}
 _NOT_BINARY = (
     "If it marks a missing value, make it NaN (--na on the command line); for grey levels or "
     "counts set binarize; for items with more levels use CategoricalMixture."
@@ -59,28 +47,41 @@ class ItemCoding:
     levels: tuple[Labels, ...]
     threshold: float | None = None
     covariates: Predictors | None = None
+    merges: tuple[str, ...] = ()
 
     @classmethod
-    def learn(cls, source: Source, *, binary: bool, threshold: float | None) -> "ItemCoding":
+    def learn(
+        cls, source: Source, *, binary: bool, threshold: float | None, has_gate_prior: bool
+    ) -> "ItemCoding":
         table = source.header.X
         names = table.columns.names
         chunks = source.chunks(chunk_rows(len(names)))
         found = chunks.reduce(
             lambda chunk: find_levels(_thresholded(chunk.X, threshold)), merge_levels
         )
-        if not any(found):
+        if not any(column.cells for column in found):
             raise ValueError("No cell is left to fit: all are missing or have sample_weight zero.")
-        for name, levels in zip(names, found, strict=True):
+        read = [column.levels(name) for name, column in zip(names, found, strict=True)]
+        labels = tuple(levels for levels, _ in read)
+        for name, levels in zip(names, labels, strict=True):
             if not levels:
                 raise ValueError(f"Column {name!r} is all missing (NaN). Leave it out.")
-            if np.inf in levels or -np.inf in levels:
+            if not {np.inf, -np.inf}.isdisjoint(map(key_of, levels)):
                 raise ValueError(f"Column {name!r} holds inf. Make it NaN if it is missing.")
         if binary:
-            labels = _binary_levels(names, found)
-        else:
-            labels = tuple(_ordered_levels(table, *column) for column in enumerate(found))
-        gate = None if source.header.covariates is None else Predictors.learn(source, "covariates")
-        return cls(table.columns, labels, threshold, gate)
+            labels = _binary_levels(names, found, labels)
+        elif max(map(len, labels)) > _LONGEST_SCALE // 2:
+            count = chunks.reduce(lambda chunk: max(chunk.weights().sum(), len(chunk.X)), add)
+            for name, column, levels in zip(names, found, labels, strict=True):
+                _check_is_item(name, levels, bool(column.declared), count)
+        gate = None
+        if source.header.covariates is not None:
+            gate = Predictors.learn(source, "covariates").whitened_unless(has_gate_prior)
+        merges = tuple(merge for _, some in read for merge in some)
+        return cls(table.columns, labels, threshold, gate, merges)
+
+    def notes(self) -> list[str]:
+        return merge_notes(self.merges)
 
     def apply(self, chunk: Chunk) -> Data:
         table = _thresholded(chunk.X.select(self.columns), self.threshold)
@@ -118,29 +119,60 @@ def _thresholded(table: Table, threshold: float | None) -> Table:
     return Table(above, table.columns, table.row_numbers)
 
 
-def _ordered_levels(table: Table, position: int, levels: Levels) -> Labels:
-    """The levels in use: in the order of a pandas categorical, else sorted."""
+def _check_is_item(name: str, levels: Labels, is_declared: bool, count: float) -> None:
+    """Refuse an ID or a measurement. Many numbers pass only as codes that count from 0 or 1."""
     if len(levels) > MOST_LEVELS:
         raise ValueError(
-            f"Column {table.columns.names[position]!r} has more than {MOST_LEVELS} distinct "
-            "values, like an ID or a measurement. Leave it out, or cut it into levels."
+            f"Column {name!r} has more than {MOST_LEVELS} distinct values, like an ID or a "
+            "measurement. Leave it out, or cut it into levels."
         )
-    keys = sorted(levels, key=sort_key)
-    if table.is_frame and isinstance(
-        dtype := table.cells.dtypes.iloc[position], pd.CategoricalDtype
-    ):
-        declared = [key_of(category) for category in dtype.categories]
-        keys.sort(key=lambda key: declared.index(key) if key in declared else len(declared))
-    return tuple(levels[key] for key in keys)
+    numbers = [key for key in map(key_of, levels) if isinstance(key, float)]
+    is_whole, is_long = all(map(float.is_integer, numbers)), len(levels) > _LONGEST_SCALE
+    rarely_repeats = count < 2 * len(levels)
+    if len(numbers) > _LONGEST_SCALE:
+        is_item = is_whole and 0 <= min(numbers) <= 1 and max(numbers) < 1.05 * len(numbers)
+        is_item = is_item and count >= 5 * len(levels)
+    else:
+        is_item = not (rarely_repeats and (is_long or (len(numbers) > 10 and not is_whole)))
+    if not (is_item or is_declared):
+        raise ValueError(
+            f"Column {name!r} has {len(levels)} distinct values ({listing(levels, 3)}), like a "
+            "measurement or an ID. Cut it into levels, pass it in covariates or leave it out. If "
+            "these are categories, make it a pandas categorical or write them as words."
+        )
 
 
-def _binary_levels(names: tuple[str, ...], found: list[Levels]) -> tuple[Labels, ...]:
-    """The (0, 1) pair of each column. Columns of numbers share one pair, so that a stray code
-    is caught even in a column that lacks one of the two proper values."""
+def _binary_levels(
+    names: tuple[str, ...], found: list[Found], in_use: tuple[Labels, ...]
+) -> tuple[Labels, ...]:
+    """The (0, 1) pair of each column: as it is declared, or else by the table's conventions."""
+    pairs, undeclared = {}, {}
+    for name, column, levels in zip(names, found, in_use, strict=True):
+        by_key = {key: level for level in levels if (key := key_of(level)) is not None}
+        case_counts = len(by_key) < len(levels)
+        if column.is_chosen and len(levels) == 1:
+            levels = column.categories(name)
+        if len(levels) == 2 and (column.is_chosen or case_counts):
+            pairs[name] = levels
+        elif case_counts:
+            raise ValueError(
+                f"Column {name!r} holds {listing(levels, 4)}, but binary items have two values. "
+                f"{_NOT_BINARY}"
+            )
+        else:
+            undeclared[name] = by_key
+    usual = _usual_pairs(list(undeclared), list(undeclared.values()))
+    every = {**pairs, **dict(zip(undeclared, usual, strict=True))}
+    return tuple(every[name] for name in names)
+
+
+def _usual_pairs(names: list[str], found: list[Levels]) -> list[Labels]:
+    """Columns of numbers share one pair, so that a stray code is caught even in a column that
+    lacks one of the two proper values."""
     is_numeric = [all(type(level) is not bool for level in levels.values()) for levels in found]
     numeric = _numeric_pair([levels for levels, ok in zip(found, is_numeric, strict=True) if ok])
     word_pairs = [
-        *_NO_AND_YES,
+        *NO_AND_YES,
         *(
             tuple(sorted(levels, key=sort_key))
             for levels in found
@@ -148,7 +180,7 @@ def _binary_levels(names: tuple[str, ...], found: list[Levels]) -> tuple[Labels,
             if not _half_known(levels)
         ),
     ]
-    pairs = []
+    pairs: list[Labels] = []
     for name, levels, plain in zip(names, found, is_numeric, strict=True):
         if not plain:
             pair: tuple[Key, ...] = (0.0, 1.0)
@@ -168,12 +200,12 @@ def _binary_levels(names: tuple[str, ...], found: list[Levels]) -> tuple[Labels,
                 f"here {labels[0]!r} and {labels[1]!r}. {_NOT_BINARY}"
             )
         pairs.append(labels)
-    return tuple(pairs)
+    return pairs
 
 
 def _half_known(levels: Levels) -> bool:
     """ "yes" beside "unsure" is a third value of a yes/no item, not a coding of its own."""
-    return any(len(levels.keys() & set(pair)) == 1 for pair in _NO_AND_YES[:3:2])
+    return any(len(levels.keys() & set(pair)) == 1 for pair in NO_AND_YES[:3:2])
 
 
 def _default_label(key: Key, plain: bool) -> bool | int | float | str:

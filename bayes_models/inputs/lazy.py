@@ -13,13 +13,18 @@ import dask
 import dask.array as da
 import dask.bag as db
 import numpy as np
+import pandas as pd
 import psutil
 from dask.base import get_scheduler
 from dask.delayed import Delayed
+from dask.utils import key_split
 
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.data import Chunk
 from bayes_models.inputs.source import Code, LocalSource
+
+_UNORDERED_TASKS = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
+_ONE_FRAME = "Pass both as columns of one Dask DataFrame."
 
 
 @dataclass(frozen=True)
@@ -86,11 +91,12 @@ class LazySource:
         if isinstance(X, da.Array) and X.ndim == 2:
             X = X.rechunk({1: -1})
         given = {role: value for role, value in companions.items() if value is not None}
-        pieces = {role: _pieces_like(X, value, role) for role, value in given.items()}
-        read = dask.delayed(Chunk.read, pure=True)
+        own = _pieces(X)
+        pieces = {role: _pieces_like(own, X, value, role) for role, value in given.items()}
+        read = dask.delayed(_read_partition, pure=True)
         partitions = [
             read(piece, vector_is_column, **{role: pieces[role][index] for role in pieces})
-            for index, piece in enumerate(_pieces(X))
+            for index, piece in enumerate(own)
         ]
         empty = {role: _without_rows(value) for role, value in given.items()}
         return cls(X, Chunk.read(_without_rows(X), vector_is_column, **empty), partitions)
@@ -142,6 +148,21 @@ class LazySource:
         return self
 
 
+def _read_partition(X: Any, vector_is_column: bool, **companions: Any) -> Chunk:
+    for role, other in companions.items():
+        ours, theirs = (getattr(each, "index", None) for each in (X, other))
+        if not (isinstance(ours, pd.Index) and isinstance(theirs, pd.Index)):
+            continue
+        # Default labels restart in each partition, so they say nothing of which row is which.
+        if not (ours.equals(theirs) or _counts_up(ours) or _counts_up(theirs)):
+            raise ValueError(f"{role} has other row labels than X in a partition. {_ONE_FRAME}")
+    return Chunk.read(X, vector_is_column, **companions)
+
+
+def _counts_up(labels: pd.Index) -> bool:
+    return isinstance(labels, pd.RangeIndex) and labels.step == 1
+
+
 def _cut(partition: Chunk, size: int) -> list[Chunk]:
     return list(LocalSource(partition).chunks(size)) if len(partition.X) else []
 
@@ -159,9 +180,18 @@ def _per_row(
 
 
 def _pieces(collection: Any) -> list[Delayed]:
-    if isinstance(collection, da.Array) and collection.ndim == 2:
-        collection = collection.rechunk({1: -1})
-    return list(np.ravel(np.array(collection.to_delayed(), dtype=object)))
+    if isinstance(collection, da.Array):
+        whole_rows = collection.rechunk({1: -1}) if collection.ndim == 2 else collection
+        return list(np.ravel(np.array(whole_rows.to_delayed(optimize_graph=False), dtype=object)))
+    # Dask's optimiser gives each selection of columns its own copy of the steps before it, and two
+    # copies of a shuffle order their rows differently. So those steps are left shared.
+    pieces = collection.to_delayed(optimize_graph=False)
+    return pieces if _shuffles(pieces) else collection.simplify().to_delayed(optimize_graph=False)
+
+
+def _shuffles(pieces: list[Any]) -> set[Any]:
+    """The tasks behind these pieces whose rows come in another order each time they run."""
+    return {key for key in pieces[0].dask if key_split(key) in _UNORDERED_TASKS}
 
 
 def _lengths(collection: Any) -> list[int]:
@@ -171,7 +201,17 @@ def _lengths(collection: Any) -> list[int]:
     return list(dask.compute(*lengths, scheduler=_scheduler()))
 
 
-def _pieces_like(X: Any, companion: Any, role: str) -> list[Any]:
+def _pieces_like(own: list[Delayed], X: Any, companion: Any, role: str) -> list[Delayed]:
+    pieces = _cut_like(X, companion, role)
+    if _shuffles(pieces) != _shuffles(own):
+        raise ValueError(
+            f"X and {role} do not come from the same shuffle, merge or set_index, after which the "
+            f"order of the rows is not fixed. {_ONE_FRAME}"
+        )
+    return pieces
+
+
+def _cut_like(X: Any, companion: Any, role: str) -> list[Delayed]:
     """Cut ``y``, weights or covariates at the rows where X is cut."""
     lazy = dask.is_dask_collection(companion)
     sized = isinstance(companion, da.Array) and not np.isnan(companion.shape[0])

@@ -1,92 +1,150 @@
 """Find the distinct values of each column, and number cells by them."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayes_models.inputs.data import MISSING_LEVEL
+from bayes_models.inputs.spellings import Key, Level, are_one_level, key_of, level_of, sort_key
 from bayes_models.inputs.table import Table, factorize
 from bayes_models.options import listing
 
-type Level = bool | int | float | str
-type Key = float | str
-type Levels = dict[Key, Level]
+type Labels = tuple[bool | int | float | str, ...]
 
 MOST_LEVELS = 250
+# Enough to show that the levels are too many, even if each is spelt in several ways.
+_MOST_SPELLINGS = 4 * MOST_LEVELS
 
 
-def key_of(cell: Any) -> Key | None:
-    """What a cell means once case, spaces and type are set aside; None for a missing cell."""
-    if isinstance(cell, bool | np.bool_):
-        return float(cell)
-    text = " ".join(str(cell).split()).casefold()
-    try:
-        number = float(text)
-    except ValueError:
-        return text or None
-    return None if np.isnan(number) else number
+class Found(NamedTuple):
+    """A column's distinct cells and, for a categorical, the categories as each chunk lists them.
+
+    ``is_chosen`` says that somebody chose their order: it is not just pandas' own sorting.
+    """
+
+    cells: frozenset[Level] = frozenset()
+    declared: frozenset[Labels] = frozenset()
+    is_chosen: bool = False
+
+    def merge(self, other: "Found") -> "Found":
+        if self == other or len(self.cells) > _MOST_SPELLINGS:
+            return self
+        is_chosen = self.is_chosen or other.is_chosen
+        return Found(self.cells | other.cells, self.declared | other.declared, is_chosen)
+
+    def categories(self, name: str) -> Labels:
+        """Every declared level, in the one order that the chunks agree on."""
+        if len(self.declared) == 1:
+            return next(iter(self.declared))
+        if not self.is_chosen:
+            return tuple(_in_order({level for order in self.declared for level in order}))
+        sorter: TopologicalSorter[Level] = TopologicalSorter()
+        for order in sorted(self.declared, key=str):
+            for level in order:
+                sorter.add(level)
+            for earlier, later in pairwise(order):
+                sorter.add(later, earlier)
+        try:
+            return tuple(sorter.static_order())
+        except CycleError:
+            raise ValueError(
+                f"The partitions of column {name!r} list its categories in different orders. "
+                "Give it one, with astype(pd.CategoricalDtype([...]))."
+            ) from None
+
+    def levels(self, name: str) -> tuple[Labels, list[str]]:
+        """The levels in use, in order, and words on each set of spellings that became one."""
+        if self.declared:
+            return tuple(level for level in self.categories(name) if level in self.cells), []
+        alike: dict[Key | None, list[Level]] = {}
+        for cell in _in_order(self.cells):
+            alike.setdefault(key_of(cell), []).append(cell)
+        levels, merges = [], []
+        for spellings in alike.values():
+            words = [each for each in spellings if isinstance(each, str)]
+            if len(words) > 1 and not are_one_level(name, words, alike.keys()):
+                levels += spellings
+                continue
+            levels.append(spellings[0])
+            if len(words) > 1:
+                merges.append(f"{' = '.join(map(repr, words))} in {name!r}")
+        return tuple(levels), merges
 
 
-def sort_key(key: Key) -> tuple[bool, Key]:
-    return isinstance(key, str), key
+def merge_notes(merges: Sequence[str]) -> list[str]:
+    if not merges:
+        return []
+    rest = f", and {len(merges) - 4} more" * (len(merges) > 4)
+    return [
+        f"Spellings were merged into one level: {'; '.join(merges[:4])}{rest}. To keep them "
+        "apart, make the column a pandas categorical."
+    ]
 
 
-def _level_of(cell: Any) -> Level:
-    cell = cell.item() if isinstance(cell, np.generic) else cell
-    if isinstance(cell, float) and cell.is_integer():
-        return int(cell)
-    return cell if isinstance(cell, int | float) else " ".join(str(cell).split())
+def _in_order(levels: Iterable[Level]) -> list[Level]:
+    return sorted(levels, key=lambda level: (sort_key(key_of(level) or 0.0), str(level)))
 
 
-def _levels_in(cells: Sequence[Any] | np.ndarray) -> Levels:
-    found: Levels = {}
-    for cell in cells[: 4 * MOST_LEVELS]:
-        if (key := key_of(cell)) is not None:
-            found = _with_level(found, key, _level_of(cell))
-    return found
+def _present(cells: Iterable[Any], as_declared: bool = False) -> Labels:
+    return tuple(level_of(cell, as_declared) for cell in cells if key_of(cell) is not None)
 
 
-def _with_level(found: Levels, key: Key, level: Level) -> Levels:
-    # Of several spellings keep the same one whatever the order of the rows.
-    found[key] = min(found.get(key, level), level, key=str)
-    return found
+def _found_in(column: pd.Series) -> Found:
+    cells = np.asarray(factorize(column)[1], dtype=object)[: _MOST_SPELLINGS + 1]
+    if not isinstance(dtype := column.dtype, pd.CategoricalDtype):
+        return Found(frozenset(_present(cells)))
+    categories = _present(dtype.categories, as_declared=True)
+    is_chosen = bool(dtype.ordered) or not dtype.categories.is_monotonic_increasing
+    return Found(frozenset(_present(cells, as_declared=True)), frozenset([categories]), is_chosen)
 
 
-def find_levels(table: Table) -> list[Levels]:
+def find_levels(table: Table) -> list[Found]:
     """Each column's distinct values: all of them, or enough to show that they are too many."""
     plain = table.plain()
     if plain is None or len(plain) == 0:
-        columns = (table.column(position) for position in range(table.cells.shape[1]))
-        return [_levels_in(np.asarray(factorize(column)[1], dtype=object)) for column in columns]
+        return [_found_in(table.column(position)) for position in range(table.cells.shape[1])]
     low, high = np.fmin.reduce(plain), np.fmax.reduce(plain)
     between = ((plain > low) & (plain < high)).any(axis=0)
     extremes = list(zip(low.tolist(), high.tolist(), strict=True))
-    by_extremes = {pair: _levels_in(pair) for pair in set(extremes)}
+    by_extremes = {pair: Found(frozenset(_present(pair))) for pair in set(extremes)}
     return [
-        _levels_in(pd.unique(plain[:, position])) if between[position] else by_extremes[pair]
+        Found(frozenset(_present(pd.unique(plain[:, position])[: _MOST_SPELLINGS + 1])))
+        if between[position]
+        else by_extremes[pair]
         for position, pair in enumerate(extremes)
     ]
 
 
-def merge_levels(left: list[Levels], right: list[Levels]) -> list[Levels]:
-    merged = []
-    for ours, theirs in zip(left, right, strict=True):
-        if ours != theirs and len(ours) <= MOST_LEVELS:
-            ours = dict(ours)
-            for key, level in theirs.items():
-                _with_level(ours, key, level)
-        merged.append(ours)
-    return merged
+def merge_levels(left: list[Found], right: list[Found]) -> list[Found]:
+    return [ours.merge(theirs) for ours, theirs in zip(left, right, strict=True)]
+
+
+def _places(cells: Iterable[Any], levels: Sequence[Level], unknown: int) -> list[int]:
+    """A cell is the level of its own spelling, or else the only one that means the same."""
+    keys = [key_of(level) for level in levels]
+    uses = Counter(keys)
+    by_key = {key: place for place, key in enumerate(keys) if uses[key] == 1}
+    by_key[None] = MISSING_LEVEL
+    exact = {level: place for place, level in enumerate(levels)}
+    return [
+        exact.get(
+            level_of(cell, True), exact.get(level_of(cell), by_key.get(key_of(cell), unknown))
+        )
+        for cell in cells
+    ]
 
 
 def number_cells(table: Table, levels: Sequence[Sequence[Level]], advice: str) -> np.ndarray:
     """Each cell's place among its column's ``levels``, as uint8; refuses any other value."""
     unknown = MISSING_LEVEL - 1
-    keys = {column: tuple(map(key_of, column)) for column in set(map(tuple, levels))}
-    plain = table.plain()
-    if plain is not None and len(keys) == 1 and len(shared := next(iter(keys.values()))) <= 8:
+    plain, shared = table.plain(), [key_of(level) for level in levels[0]]
+    is_simple = len(set(shared)) == len(shared) <= 8 and len(set(map(tuple, levels))) == 1
+    if plain is not None and is_simple:
         codes = np.full(plain.shape, unknown, np.uint8)
         for place, key in enumerate(shared):
             if isinstance(key, float):
@@ -97,11 +155,9 @@ def number_cells(table: Table, levels: Sequence[Sequence[Level]], advice: str) -
     else:
         codes = np.empty(table.cells.shape, np.uint8)
         for position, column in enumerate(levels):
-            places = {key: place for place, key in enumerate(keys[tuple(column)])}
-            places[None] = MISSING_LEVEL
             index, distinct = factorize(table.column(position))
-            lookup = [places.get(key_of(cell), unknown) for cell in distinct]
-            codes[:, position] = np.array([*lookup, MISSING_LEVEL], np.uint8)[index]
+            lookup = [*_places(distinct, column, unknown), MISSING_LEVEL]
+            codes[:, position] = np.array(lookup, np.uint8)[index]
     if (bad := codes == unknown).any():
         known = listing(levels[np.argwhere(bad)[0][1]])
         table.refuse(bad, f"which is not among its values at fit ({known}). {advice}")

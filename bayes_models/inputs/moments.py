@@ -56,15 +56,11 @@ class Moments(NamedTuple):
         return np.where(sd > _ROUNDING * np.abs(self.mean), sd, 0.0)
 
 
-def redundant_columns(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
-    """Columns that are constant or follow from earlier ones, and all columns that take part."""
+def redundant_columns(moments: Moments) -> np.ndarray:
+    """Columns that are constant or follow from earlier ones."""
     sd = moments.sd()
     inverse_sd = np.divide(1, sd, out=np.zeros_like(sd), where=sd > 0)
     correlation = moments.scatter / moments.weight * np.outer(inverse_sd, inverse_sd)
     # The ridge keeps the factorisation going past a dependent column, whose pivot shows it.
     root = linalg.cholesky(correlation + 1e-12 * np.eye(len(sd)), lower=True)
-    redundant = np.diag(root) ** 2 < 1e-9
-    if not redundant.any():
-        return redundant, redundant
-    relations = linalg.solve_triangular(root, np.eye(len(sd))[:, redundant], lower=True, trans="T")
-    return redundant, (np.abs(relations) > 1e-3 * np.abs(relations).max(axis=0)).any(axis=1)
+    return np.diag(root) ** 2 < 1e-9

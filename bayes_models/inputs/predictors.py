@@ -4,17 +4,28 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import comb
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.linalg import solve_triangular
 
+from bayes_models.inputs.bulk import Bulk, FarCells, taper
 from bayes_models.inputs.data import MISSING_LEVEL, Chunk
-from bayes_models.inputs.levels import Levels, find_levels, merge_levels, number_cells, sort_key
-from bayes_models.inputs.moments import Moments, redundant_columns
+from bayes_models.inputs.levels import (
+    Found,
+    Labels,
+    find_levels,
+    merge_levels,
+    merge_notes,
+    number_cells,
+)
+from bayes_models.inputs.moments import Moments
 from bayes_models.inputs.source import Source, rows_per_block
+from bayes_models.inputs.spellings import key_of
 from bayes_models.inputs.table import Columns, Table
+from bayes_models.inputs.whitening import Triangle, whiten
 from bayes_models.limits import require_memory
+from bayes_models.numerics.tuples import merge_each
 from bayes_models.options import listing
 
 MOST_DUMMY_LEVELS = 50
@@ -30,6 +41,7 @@ class Predictors:
 
     A numeric column is standardised by ``center`` and ``scale`` before its powers are taken, and
     then every term by ``term_center`` and ``term_scale``. A constant has scale 0 and is coded as 0.
+    ``basis``, if there is one, whitens those terms for the design.
     """
 
     columns: Columns
@@ -41,11 +53,21 @@ class Predictors:
     term_scale: tuple[float, ...] = ()
     collinear: tuple[str, ...] = ()
     n_redundant: int = 0
+    merges: tuple[str, ...] = ()
+    wild_cells: tuple[str, ...] = ()
+    basis: tuple[tuple[float, ...], ...] = ()
 
     @classmethod
     def learn(
-        cls, source: Source, role: str, degree: int = 1, positions: list[int] | None = None
+        cls,
+        source: Source,
+        role: str,
+        degree: int = 1,
+        positions: list[int] | None = None,
+        *,
+        by_bulk: bool = True,
     ) -> "Predictors":
+        """``by_bulk`` whitens by the bulk of the rows; otherwise far rows count in full."""
         pick = partial(_pick, role, positions)
         columns = pick(source.header).columns
         n_powers = len(columns.names) * degree
@@ -56,9 +78,12 @@ class Predictors:
                 f"degree={degree} gives {n_powers:,} terms, and powers above {MOST_DEGREE} cannot "
                 "be told apart in float64. Lower degree, or pass spline features."
             )
-        chunks = source.chunks(rows_per_block(n_powers, 2**19))
-        levels = _dummy_levels(columns, chunks.map(pick).reduce(_text_levels, merge_levels))
-        coding = cls(columns, levels, degree)
+        size = max(rows_per_block(n_powers, 2**17), 4 * n_powers)
+        chunks = source.chunks(size)
+        found = chunks.map(pick).reduce(_text_levels, merge_levels)
+        read = [_dummy_levels(*column) for column in zip(columns.names, found, strict=True)]
+        merges = tuple(merge for _, some in read for merge in some)
+        coding = cls(columns, tuple(levels for levels, _ in read), degree, merges=merges)
 
         def raw_moments(chunk: Chunk) -> Moments:
             return Moments.of(coding._numbers(pick(chunk)), chunk.weights())
@@ -68,18 +93,45 @@ class Predictors:
             raise ValueError("No row is left to fit: every sample_weight is zero.")
         scaled = replace(coding, center=tuple(raw.mean.tolist()), scale=tuple(raw.sd().tolist()))
 
-        def term_moments(chunk: Chunk) -> Moments:
-            return Moments.of(scaled._raw_terms(pick(chunk)).T, chunk.weights(), cross=True)
+        bulk = Bulk.learn(source, lambda chunk: coding._numbers(pick(chunk)), size)
+        bulk.scale[[bool(levels) for levels in coding.levels]] = np.inf
 
-        terms = chunks.reduce(term_moments, Moments.merge)
-        redundant, involved = redundant_columns(terms)
+        def survey(chunk: Chunk) -> _Survey:
+            table, weights = pick(chunk), chunk.weights()
+            numbers = scaled._numbers(table)
+            terms, distances = scaled._expand(numbers).T, bulk.distances(numbers)
+            roots = np.sqrt(weights) * (taper(distances) ** degree if by_bulk else 1)
+            return _Survey(
+                Moments.of(terms, weights, cross=True),
+                Triangle.of((with_ones(terms) * roots).T),
+                FarCells.of(table, numbers, distances),
+            )
+
+        terms, triangle, far = chunks.reduce(survey, merge_each)
+        standardise = np.diag([1, *_inverse(tuple(terms.sd()))])
+        standardise[0, 1:] = -terms.mean * np.diag(standardise)[1:]
+        whitening = whiten(triangle.root @ standardise)
         return replace(
             scaled,
             term_center=tuple(terms.mean.tolist()),
             term_scale=tuple(terms.sd().tolist()),
-            collinear=tuple(np.array(scaled.names, object)[involved]),
-            n_redundant=int(redundant.sum()),
+            collinear=tuple(np.array(scaled.names, object)[whitening.involved]),
+            n_redundant=whitening.n_redundant,
+            wild_cells=far.notes(columns.names, source.n_rows),
+            basis=tuple(map(tuple, whitening.basis.tolist())),
         )
+
+    def whitened_unless(self, has_own_prior: bool) -> "Predictors":
+        """A prior that the user sets is stated per standardised term."""
+        return replace(self, basis=()) if has_own_prior else self
+
+    @cached_property
+    def _basis(self) -> np.ndarray:
+        return np.array(self.basis) if self.basis else np.eye(len(self.layout) + 1)
+
+    def design(self, terms: np.ndarray) -> np.ndarray:
+        """(n, P) standardised terms as the contiguous (1 + P, n) design that is fitted."""
+        return self._basis @ with_ones(terms) if self.basis else with_ones(terms)
 
     @cached_property
     def layout(self) -> list[tuple[int, int]]:
@@ -115,9 +167,6 @@ class Predictors:
             numbers = table.numbers()
         table.refuse(~np.isfinite(numbers), NOT_FINITE)
         return numbers
-
-    def _raw_terms(self, table: Table) -> np.ndarray:
-        return self._expand(self._numbers(table))
 
     def _expand(self, numbers: np.ndarray) -> np.ndarray:
         """Powers and dummies, one term to a row."""
@@ -173,7 +222,11 @@ class Predictors:
 
     @cached_property
     def to_user(self) -> np.ndarray:
-        """Maps (intercept, coefficients of the terms) to those of the user's raw powers."""
+        """Maps the coefficients of the design to the intercept and those of the user's powers."""
+        return self._basis @ self._terms_to_user
+
+    @cached_property
+    def _terms_to_user(self) -> np.ndarray:
         size = len(self.layout) + 1
         expand, standardise = np.eye(size), np.eye(size)
         inverse_scale, inverse_term = _inverse(self.scale), _inverse(self.term_scale)
@@ -192,7 +245,7 @@ class Predictors:
     @cached_property
     def from_user(self) -> np.ndarray:
         """The inverse of ``to_user``. A constant's coefficient goes into the intercept."""
-        forward = self.to_user.copy()
+        forward = self._terms_to_user.copy()
         constants = np.flatnonzero(np.diag(forward) == 0)
         for index in constants:
             position, order = self.layout[index - 1]
@@ -200,16 +253,15 @@ class Predictors:
             forward[index, 0], forward[index, index] = -value, 1.0
         inverse = solve_triangular(forward, np.eye(len(forward)), lower=True)
         inverse[:, constants] = 0
-        return inverse
+        return np.linalg.solve(self._basis.T, inverse.T).T
 
     def notes(self, what: str) -> list[str]:
-        if not self.collinear:
-            return []
-        return [
+        collinear = (
             f"The {what} {listing(self.collinear)} are constant or collinear, or outnumber the "
             "rows, so their coefficients are not identified. Predictions are unaffected; drop "
             "the redundant columns to read the coefficients."
-        ]
+        )
+        return [*merge_notes(self.merges), *self.wild_cells, *[collinear] * bool(self.collinear)]
 
     def describe(self, role: str) -> list[tuple[str, str]]:
         def coding(position: int) -> str:
@@ -218,6 +270,18 @@ class Predictors:
             return f"{role}; mean {self.center[position]:.4g}, sd {self.scale[position]:.4g}"
 
         return [(name, coding(position)) for position, name in enumerate(self.columns.names)]
+
+
+class _Survey(NamedTuple):
+    terms: Moments
+    triangle: Triangle
+    far: FarCells
+
+
+def with_ones(terms: np.ndarray) -> np.ndarray:
+    design = np.ones((1 + terms.shape[1], len(terms)))
+    design[1:] = terms.T
+    return design
 
 
 def _inverse(scales: tuple[float, ...]) -> np.ndarray:
@@ -229,9 +293,9 @@ def _pick(role: str, positions: list[int] | None, chunk: Chunk) -> Table:
     return table if positions is None else table.take(positions)
 
 
-def _text_levels(table: Table) -> list[Levels]:
-    """The levels of columns that may be categories; a categorical's are marked as text."""
-    found: list[Levels] = [{} for _ in table.columns.names]
+def _text_levels(table: Table) -> list[Found]:
+    """The values of those columns that may be categories."""
+    found = [Found()] * len(table.columns.names)
     if table.plain() is None:
         for position in range(len(found)):
             dtype = table.column(position).dtype
@@ -242,23 +306,18 @@ def _text_levels(table: Table) -> list[Levels]:
                 )
             if dtype.kind not in "biuf":
                 found[position] = find_levels(table.take([position]))[0]
-                if isinstance(dtype, pd.CategoricalDtype):
-                    found[position] = found[position] | {"": ""}
     return found
 
 
-def _dummy_levels(columns: Columns, found: list[Levels]) -> tuple[tuple, ...]:
-    coded = []
-    for name, levels in zip(columns.names, found, strict=True):
-        keys = sorted((key for key in levels if key != ""), key=sort_key)
-        n_words = sum(isinstance(key, str) and not _DRESSED_NUMBER.fullmatch(key) for key in keys)
-        # Numbers with a word or two among them are a faulty numeric column, refused when read.
-        if "" not in levels and (n_words == 0 or len(keys) > 2 * n_words):
-            keys = []
-        if len(keys) > MOST_DUMMY_LEVELS:
-            raise ValueError(
-                f"Column {name!r} is text with more than {MOST_DUMMY_LEVELS} distinct values, "
-                f"such as {levels[keys[-1]]!r}. Leave it out if it is an ID, or make it numeric."
-            )
-        coded.append(tuple(levels[key] for key in keys))
-    return tuple(coded)
+def _dummy_levels(name: str, found: Found) -> tuple[Labels, list[str]]:
+    keys = set(map(key_of, found.cells))
+    n_words = sum(isinstance(key, str) and not _DRESSED_NUMBER.fullmatch(key) for key in keys)
+    # Numbers with a word or two among them are a faulty numeric column, refused when read.
+    if not found.declared and (n_words == 0 or len(keys) > 2 * n_words):
+        return (), []
+    if len(keys) > MOST_DUMMY_LEVELS:
+        raise ValueError(
+            f"Column {name!r} is text with more than {MOST_DUMMY_LEVELS} distinct values, such as "
+            f"{max(found.cells, key=str)!r}. Leave it out if it is an ID, or make it numeric."
+        )
+    return found.levels(name)

@@ -21,6 +21,7 @@ type Code = Callable[[Chunk], Data]
 
 _LEAST_ROOM = 64 * 2**20
 _CELLS_WORTH_COPYING = 10**6
+_USUAL_INFLUENCE = 3
 
 
 class Source(Protocol):
@@ -122,18 +123,33 @@ def _even_spans(n_rows: int, size: int) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(ends)]
 
 
-def draw_rows(source: Source, code: Code, about: int, size: int) -> Data:
-    """A random share of about ``about`` rows, reweighted to stand for the whole."""
+def draw_rows(
+    source: Source,
+    code: Code,
+    about: int,
+    size: int,
+    influence: Callable[[Data], np.ndarray] | None = None,
+) -> Data:
+    """A random share of about ``about`` rows, reweighted to stand for the whole.
+
+    Rows whose ``influence`` is far above its mean of 1 are that much likelier to be drawn, so that
+    the sample holds the rare levels and the outliers.
+    """
     share = min(1.0, about / source.n_rows)
 
     def thin(chunk: Chunk) -> list[Data]:
-        first = chunk.X.row_numbers[0] if len(chunk.X) else 0
-        if share < 1 and chunk.groups is None:
-            chunk = chunk.rows(own_stream(first).random(len(chunk.X)) < share)
-        return [code(chunk).informative()]
+        if share == 1 or chunk.groups is not None:
+            return [code(chunk).informative()]
+        luck = own_stream(chunk.X.row_numbers[0] if len(chunk.X) else 0).random(len(chunk.X))
+        if influence is None:
+            data = code(chunk.rows(luck < share))
+            return [data._replace(weights=data.weights / share).informative()]
+        data = code(chunk)
+        chances = np.clip(share * influence(data) / _USUAL_INFLUENCE, share, 1)
+        data = data._replace(weights=data.weights / chances)
+        return [data.rows(np.flatnonzero(luck < chances)).informative()]
 
-    sample = Data.join(source.chunks(size).reduce(thin, operator.add))
-    return sample if sample.groups is not None else sample._replace(weights=sample.weights / share)
+    return Data.join(source.chunks(size).reduce(thin, operator.add))
 
 
 def rows_per_block(width: int, cells: int = 2**17) -> int:

@@ -155,7 +155,7 @@ def columns_of(labels: Sequence[Any] | pd.Index) -> Columns:
 
 
 def as_table(given: Any, role: str = "X", *, vector_is_column: bool = True) -> Table:
-    cells = given.to_pandas() if hasattr(given, "to_pandas") else given
+    cells = _to_pandas(given) if hasattr(given, "to_pandas") else given
     if np.ma.isMaskedArray(cells):
         cells = np.ma.filled(cells.astype(float), np.nan)
     if sparse.issparse(cells):
@@ -182,6 +182,21 @@ def as_table(given: Any, role: str = "X", *, vector_is_column: bool = True) -> T
     if any(dtype.kind == "c" for dtype in dtypes):
         raise ValueError(f"Complex data not supported, but {role} holds complex numbers.")
     return Table(cells, columns_of(labels), range(cells.shape[0]))
+
+
+def _to_pandas(given: Any) -> Any:
+    """Polars and Arrow list unordered categories as they come, which is nobody's choice."""
+
+    def in_order(column: pd.Series) -> pd.Series:
+        if not isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.ordered:
+            return column
+        return column.cat.reorder_categories(column.cat.categories.sort_values())
+
+    cells = given.to_pandas()
+    if isinstance(cells, pd.DataFrame):
+        unordered = cells.select_dtypes("category")
+        return cells.assign(**{name: in_order(unordered[name]) for name in unordered})
+    return in_order(cells) if isinstance(cells, pd.Series) else cells
 
 
 def as_column(given: Any, role: str) -> Table:

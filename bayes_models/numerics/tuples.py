@@ -18,9 +18,18 @@ def add(left: Any, right: Any) -> Any:
     return fieldwise(np.add, left, right)
 
 
+def merge_each(left: Any, right: Any) -> Any:
+    """For a named tuple whose fields each have a ``merge``."""
+    return left._make(a.merge(b) for a, b in zip(left, right, strict=True))
+
+
 def stack[T](points: Sequence[T]) -> T:
     """Many parameter sets as one, with a leading axis of draws."""
     return fieldwise(lambda *arrays: np.array(arrays), *points)
+
+
+def mean_of[T](draws: T) -> T:
+    return fieldwise(lambda array: array.mean(axis=0), draws)
 
 
 def pick[T](draws: T, index: Any) -> T:

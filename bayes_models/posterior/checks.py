@@ -1,5 +1,6 @@
 """Predictive checks: each family's test quantities on the data and on replicates."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -56,13 +57,27 @@ class PredictiveCheck:
 def predictive_check(
     kind: str, family: Family, draws: list[Params], data: Data, rng: np.random.Generator
 ) -> PredictiveCheck:
-    """Large data are checked on a random subset of rows, with replicates of that same size."""
+    """Large data are checked on a random subset of rows, with replicates of that same size.
+
+    Which cells are missing may depend on the observed ones, so replicates with the same holes would
+    differ from the data under a true model. A posterior check instead compares whole replicates
+    with the data as completed by the same draw (Gelman and others 2005).
+    """
     data = data.subsample(int(np.clip(_MOST_CELLS // data.values.shape[1], 300, _MOST_ROWS)), rng)
-    replicates = [family.statistics(family.simulate(params, data, rng), data) for params in draws]
-    by_statistic = [
-        np.array([each.values for each in same]) for same in zip(*replicates, strict=True)
-    ]
-    return PredictiveCheck(kind, family.statistics(data, data), by_statistic, data.n_rows)
+    completes = kind == "posterior" and data.missing().any()
+    reference = family.complete(draws[0], data, rng) if completes else data
+
+    def measured(tables: Iterable[Data]) -> list[np.ndarray]:
+        found = [family.statistics(table, reference) for table in tables]
+        return [np.array([each.values for each in same]) for same in zip(*found, strict=True)]
+
+    replicated = measured(family.simulate(params, reference, rng) for params in draws)
+    observed = family.statistics(reference, reference)
+    if completes:
+        for index, values in enumerate(measured(family.complete(p, data, rng) for p in draws)):
+            observed[index] = observed[index]._replace(values=values.mean(axis=0))
+            replicated[index] -= values - values.mean(axis=0)
+    return PredictiveCheck(kind, observed, replicated, data.n_rows)
 
 
 def prior_check(family: Family, data: Data | None, n_draws: int, seed: int) -> PredictiveCheck:

@@ -18,7 +18,8 @@ def posterior_page(post: "Posterior") -> Page:
     page.section("The fit")
     page.figure(
         post.plot(),
-        f"{fit.family.describe().figure_reading} Bars and bands are 89% posterior intervals.",
+        f"{fit.family.describe().figure_reading} Points and lines are posterior means; bars and "
+        "bands are 89% intervals.",
     )
     add_em_search(page, fit)
     findings = [_add_comparison(page, post)]

@@ -43,7 +43,7 @@ def psis_loo(family: Family, draws: list[Params], data: Data, relative_ess: floa
     ]
     elpd, pareto_k, penalty = (np.concatenate(part)[place] for part in zip(*parts, strict=True))
     weights = data.unit_weights()
-    if not (weights % 1).any() and weights.sum() <= _CELLS_PER_BLOCK:
+    if repeats := not (weights % 1).any() and weights.sum() <= _CELLS_PER_BLOCK:
         elpd, pareto_k, penalty = (
             np.repeat(a, weights.astype(int)) for a in (elpd, pareto_k, penalty)
         )
@@ -54,7 +54,11 @@ def psis_loo(family: Family, draws: list[Params], data: Data, relative_ess: floa
     def by_unit(values: np.ndarray, name: str) -> xr.DataArray:
         return xr.DataArray(values, {unit: np.arange(len(values))}, name=name)
 
-    return az.ELPDDataLOO(
+    kind = az.ELPDDataLOO
+    if not repeats:
+        from bayes_models.posterior.weighted_loo import WeightedLOO as kind
+
+    return kind(
         elpd=float(total),
         se=float(np.sqrt(weights @ (elpd - total / weights.sum()) ** 2)),
         p=float(weights @ penalty),
@@ -63,7 +67,7 @@ def psis_loo(family: Family, draws: list[Params], data: Data, relative_ess: floa
         scale="log",
         warning=bool((pareto_k > good_k).any()),
         good_k=good_k,
-        elpd_i=by_unit(weights * elpd, "elpd_i"),
+        elpd_i=by_unit(elpd, "elpd_i"),
         pareto_k=by_unit(pareto_k, "pareto_k"),
-        p_loo_i=by_unit(weights * penalty, "p_loo_i"),
+        p_loo_i=by_unit(penalty, "p_loo_i"),
     )

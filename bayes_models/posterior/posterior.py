@@ -1,8 +1,9 @@
 """The ``Posterior``: aligned draws, and everything that is read from them."""
 
+import copy
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
@@ -206,7 +207,7 @@ class Posterior(Predictions):
 
     def loo(self) -> "ELPDDataLOO":
         """PSIS leave-one-out by row (by group for a grouped fit), for ``az.compare``."""
-        return replace(self._loo)
+        return copy.copy(self._loo)
 
     @cached_property
     def _loo(self) -> "ELPDDataLOO":
@@ -267,11 +268,12 @@ class Posterior(Predictions):
         return table.assign(diagnosis=np.select([sensitive & informed, sensitive], words, ""))
 
     def plot(self) -> "Figure":
-        """The family's figure, with the posterior's uncertainty."""
+        """The family's figure, with the posterior's means and intervals."""
         fit, rows = self._fit, self._data
         if rows is not None:
             rows = rows.subsample(3000, own_stream(0))
-        return fit.family.plot(fit.estimates, fit.params, self._draws, rows)
+        means = {name: draws.mean(axis=0) for name, draws in self._values.items()}
+        return fit.family.plot(means, self._draws, rows)
 
     def plot_compare(
         self, var_names: Sequence[str] | str | None = None, most: int = 12
@@ -343,8 +345,14 @@ class Posterior(Predictions):
 
 
 class ImputingPosterior(Posterior):
-    def _impute_once(self, params: Params, rng: np.random.Generator, chunk: Chunk) -> Any:
+    def _with_cells(self, chunk: Chunk, data: Data, values: np.ndarray) -> Any:
+        """The chunk's X with coded ``values`` written where ``data`` is missing."""
         raise NotImplementedError
+
+    def _impute_once(self, params: Params, rng: np.random.Generator, chunk: Chunk) -> Any:
+        family = self._fit.family
+        data = family.code(chunk)
+        return self._with_cells(chunk, data, family.complete(params, data, rng).values)
 
     def imputations(
         self, X: Any, n_imputations: int = 5, random_state: Seed = None, **data: Any

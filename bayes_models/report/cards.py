@@ -5,6 +5,7 @@ from html import escape
 
 import pandas as pd
 
+from bayes_models.em.search import recurrence
 from bayes_models.errors import estimate_table
 from bayes_models.fit import Fit
 
@@ -47,15 +48,13 @@ def fit_verdict(fit: Fit) -> str:
     headline = f"EM converged, with log-likelihood {outcome.log_likelihood:,.2f}."
     if not outcome.converged:
         headline = f"EM had not converged after {n_iter} iterations."
-        problems.append("Raise max_iter.")
-    notes, polished = list(outcome.notes), [each for each in outcome.restarts if each.polished]
-    if len(polished) > 1:
-        n_best = sum(each.reached_best for each in polished)
-        headline += f" {n_best} of {len(polished)} polished starts reached this optimum."
-        if n_best == 1:
-            notes.append(
-                "The best optimum was found only once, so a better one may exist. Raise n_init."
-            )
+        problems.append(outcome.why_not_converged())
+    notes, (n_best, n_starts) = list(outcome.notes), recurrence(outcome.restarts)
+    if n_starts > 1:
+        headline += f" {n_best} of {n_starts} independent starts reached this optimum."
+        if n_best <= 1:
+            found = "only once" if n_best else "only by moves from other optima"
+            notes.append(f"It was found {found}, so a better one may exist. Try other seeds.")
     if fit.rivals:
         notes.append(f"Another optimum lies only {fit.rivals[0][0]:.2g} nats below this one.")
     return verdict_card(not problems, headline, problems, notes)

@@ -132,7 +132,7 @@ def add_reproduction(page: Page, fit: Fit, sampling: dict[str, Any] | None = Non
 def fit_page(fit: Fit, data: Data | None) -> Page:
     page = opening(fit, fit_verdict(fit))
     page.section("The fit")
-    figure = fit.family.plot(fit.estimates, fit.params, stack([fit.params]), data)
+    figure = fit.family.plot(fit.estimates, stack([fit.params]), data)
     page.figure(figure, fit.family.describe().figure_reading)
     page.table(fit.best_summary().dropna(axis=1, how="all"), 12 if fit.errors is None else 40)
     if fit.errors is None:

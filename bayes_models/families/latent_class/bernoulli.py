@@ -1,6 +1,6 @@
 """The Bernoulli mixture, as the categorical family with two levels to every item."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -17,11 +17,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class BernoulliPrior:
-    """``means`` is (a, b) of each mean's Beta prior."""
+    """``means`` is (a, b) of each mean's Beta prior; by default (1 + p, 2 - p), for the item's
+    overall rate p."""
 
     weights: float = 2.0
-    gate: float = 2.5
-    means: tuple[float, float] = (1.5, 1.5)
+    gate: float | None = None
+    means: tuple[float, float] | None = field(default=None, metadata={"shape": (2,)})
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class BernoulliFamily(CategoricalFamily):
 
     @cached_property
     def concentration(self) -> np.ndarray:
+        if self.prior.means is None:
+            return self._default_concentration()
         return np.tile(self.prior.means[::-1], len(self.sizes))
 
     def shown(self, by_level: np.ndarray) -> np.ndarray:
@@ -60,5 +63,7 @@ class BernoulliFamily(CategoricalFamily):
         return (
             "Bernoulli mixture",
             "item ~ Bernoulli(means[component, item]), independently",
-            "means ~ Beta({:g}, {:g})".format(*self.prior.means),
+            "means ~ Beta({:g}, {:g})".format(*self.prior.means)
+            if self.prior.means
+            else "means ~ Beta(1 + p, 2 - p), p being the item's overall rate",
         )

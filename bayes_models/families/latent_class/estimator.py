@@ -13,13 +13,13 @@ from bayes_models.families.latent_class.bernoulli import BernoulliFamily, Bernou
 from bayes_models.families.latent_class.equations import Params
 from bayes_models.families.latent_class.family import (
     CategoricalFamily,
-    CategoricalPrior,
 )
 from bayes_models.families.latent_class.predictions import (
     ClassPosterior,
     ClassPredictions,
     labelled_rows,
 )
+from bayes_models.families.latent_class.steps import CategoricalPrior
 from bayes_models.families.mixture import check_concentrations
 from bayes_models.families.mixture_estimator import Mixture
 from bayes_models.fit import Fit
@@ -50,7 +50,7 @@ class LatentClasses(ClassPredictions, Mixture):
         covariates : table of shape (N, P), optional
             Class probabilities become a softmax regression on these.
         """
-        return super().fit(X, sample_weight=sample_weight, covariates=covariates)
+        return super().fit(X, y, sample_weight, covariates=covariates)
 
     def fit_predict(
         self, X: Any, y: Any = None, sample_weight: Any = None, covariates: Any = None
@@ -74,6 +74,10 @@ class LatentClasses(ClassPredictions, Mixture):
         require_memory(3 * n_samples * len(family.sizes), f"{n_samples:,} rows", "Lower n_samples.")
         gate = family.coding.gate_terms(None if covariates is None else as_table(covariates))
         n_rows = n_samples if gate is None else len(gate)
+        if n_samples not in (1, n_rows):
+            raise ValueError(
+                f"n_samples={n_samples}, but covariates has {n_rows} rows to simulate."
+            )
         rng, data = (
             self._generator(random_state),
             Data(np.empty((n_rows, 0)), np.ones(n_rows), covariates=gate),
@@ -116,8 +120,9 @@ class BernoulliMixture(LatentClasses):
     binarize : float, optional
         Values above this count as 1. Without it the items may use any two values.
     prior : dict, optional
-        ``weights`` (Dirichlet concentration, 2), ``means`` (Beta's a and b, 1.5 each) and
-        ``gate`` (sd of the logits per standardised covariate, 2.5).
+        ``weights`` (Dirichlet concentration, 2), ``means`` (Beta's a and b; by default 1 + p and
+        2 - p, for the item's overall rate p) and ``gate`` (sd of the logits per standardised
+        covariate; by default at least 2.5 per whitened one).
     init : dict, optional
         Starting ``weights`` and ``means``, in place of restarts.
     n_init : int, optional
@@ -177,7 +182,9 @@ class BernoulliMixture(LatentClasses):
         prior = read_prior(BernoulliPrior, self.prior)
         check_concentrations(self.method, weights=prior.weights, means=prior.means)
         cut = None if threshold is None else float(threshold)
-        coding = ItemCoding.learn(source, binary=True, threshold=cut)
+        coding = ItemCoding.learn(
+            source, binary=True, threshold=cut, has_gate_prior=bool(prior.gate)
+        )
         return BernoulliFamily(int(self.n_components), self.method, coding, prior)
 
 
@@ -186,7 +193,7 @@ class CategoricalMixture(LatentClasses):
 
     The options are those of ``BernoulliMixture``, without ``binarize``. In ``prior`` and
     ``init``, ``probabilities`` takes the place of ``means``; its prior is each level's Dirichlet
-    concentration, by default 1 + 1 / levels.
+    concentration, by default 1 + its overall share.
 
     Attributes
     ----------
@@ -218,7 +225,9 @@ class CategoricalMixture(LatentClasses):
     def _learn_family(self, source: Source) -> CategoricalFamily:
         prior = read_prior(CategoricalPrior, self.prior)
         check_concentrations(self.method, weights=prior.weights, probabilities=prior.probabilities)
-        coding = ItemCoding.learn(source, binary=False, threshold=None)
+        coding = ItemCoding.learn(
+            source, binary=False, threshold=None, has_gate_prior=bool(prior.gate)
+        )
         return CategoricalFamily(int(self.n_components), self.method, coding, prior)
 
     def _attributes(self, fit: Fit) -> dict[str, Any]:

@@ -62,8 +62,8 @@ def bivariate_residuals(family: CategoricalFamily, params: Params, source: Sourc
         12 * int(family.bounds[-1]) ** 2, "The table of all pairs of items", "Fit fewer items."
     )
     chunks = source.chunks(max(2**21 // int(family.bounds[-1]), 64))
-    observed, expected = chunks.reduce(partial(_two_way_tables, family, params), add)
-    terms = (observed - expected) ** 2 / np.maximum(expected, 1e-12)
+    excess, expected = chunks.reduce(partial(_two_way_tables, family, params), add)
+    terms = excess**2 / np.maximum(expected, 1e-12)
     starts = family.bounds[:-1]
     chi_square = np.add.reduceat(np.add.reduceat(terms, starts, axis=0), starts, axis=1)
     first, second = np.triu_indices(len(starts), 1)
@@ -76,13 +76,26 @@ def bivariate_residuals(family: CategoricalFamily, params: Params, source: Sourc
 
 
 def _two_way_tables(family: CategoricalFamily, params: Params, chunk: Chunk) -> np.ndarray:
-    """Observed and expected counts of every pair of levels, where both items are seen."""
+    """For every pair of levels, where both items are seen: the excess count, and the expected one.
+
+    The excess is the sum over rows and classes of r (x - p)(x' - p'), the score for a direct
+    association. On complete rows at the maximum that is observed less expected. Unlike that
+    difference, it keeps a mean of zero when an answer decides which other items are asked.
+    """
     data = family.code(chunk)
     chosen, seen = family.indicators(data), (~data.missing()).astype(float)
-    expected = np.zeros((len(chosen), len(chosen)))
     item = np.repeat(np.arange(len(family.sizes)), family.sizes)
-    shares = family.gate.shares(params.gate, data) * data.weights
+    shares = family.responsibilities(params, family.prepare(data)).T * data.weights
+    is_complete = seen.all()
+    crossed, expected = np.zeros((2, len(chosen), len(chosen)))
     for share, probabilities in zip(shares, params.probabilities, strict=True):
-        both_seen = (seen.T * share) @ seen
-        expected += both_seen[np.ix_(item, item)] * np.outer(probabilities, probabilities)
-    return np.stack([(chosen * data.weights) @ chosen.T, expected])
+        if is_complete:
+            both_seen, with_seen = share.sum(), (chosen @ share)[:, None]
+        else:
+            weighted = seen * share[:, None]
+            both_seen = (seen.T @ weighted)[np.ix_(item, item)]
+            with_seen = (chosen @ weighted)[:, item]
+        crossed += with_seen * probabilities
+        expected += both_seen * np.outer(probabilities, probabilities)
+    observed = (chosen * data.weights) @ chosen.T
+    return np.stack([observed - crossed - crossed.T + expected, expected])

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 def bernoulli_mixture(family: "BernoulliFamily", data: Data) -> pm.Model:
     with pm.Model(coords={**family.coords(), "row": range(data.n_rows)}) as model:
         log_weights = log_mixing_weights(family.gate, data)
-        means = pm.Beta("means", *family.prior.means, dims=("component", "item"))
+        zeros, ones = family.concentration.reshape(-1, 2).T
+        means = pm.Beta("means", ones, zeros, dims=("component", "item"))
         _observe(family, data, log_weights, pt.stack([1 - means, means], axis=-1))
     return model
 
@@ -36,9 +37,8 @@ def categorical_mixture(family: "CategoricalFamily", data: Data) -> pm.Model:
         table = pt.zeros((n_classes, len(sizes), sizes.max()))
         for size in np.unique(sizes):
             items = np.flatnonzero(sizes == size)
-            alpha = np.full(
-                (n_classes, len(items), size), family.concentration[family.bounds[items[0]]]
-            )
+            levels = family.bounds[items, None] + np.arange(size)
+            alpha = np.tile(family.concentration[levels], (n_classes, 1, 1))
             block = pm.Dirichlet(f"items_of_{size}_levels", alpha) if size > 1 else 1.0
             table = table[:, items, :size].set(block)
         item, level = np.nonzero(np.arange(sizes.max()) < sizes[:, None])

@@ -31,11 +31,11 @@ _MOST_IN_ONE_PANEL = 4
 def plot_classes(
     family: "CategoricalFamily",
     weights: np.ndarray,
-    params: Params,
     draws: Params,
     data: Data | None,
 ) -> Figure:
-    estimate, sampled = family.shown(params.probabilities), family.shown(draws.probabilities)
+    sampled = family.shown(draws.probabilities)
+    estimate = sampled.mean(axis=0)
     titles = [f"class {k} ({weight:.1%})" for k, weight in enumerate(weights[:_MOST_CLASSES])]
     if side := _image_side(family, estimate):
         return _tiles(estimate, sampled, titles, side)
@@ -66,7 +66,7 @@ def plot_classes(
         axes[0].set(xlim=(-0.02, 1.02), xlabel=f"probability{which}")
         legend_above(figure, axes[0])
         if family.gate.terms:
-            draw_gate(axes[1], family.gate, params.gate, draws.gate, data)
+            draw_gate(axes[1], family.gate, draws.gate, data)
     axes[0].set_yticks(place, labels)
     axes[0].set_ylim(len(shown) - 0.5, -0.5)
     return figure

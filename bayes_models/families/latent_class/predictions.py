@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_models.families.gates import draw_from
 from bayes_models.families.latent_class.equations import Params
 from bayes_models.families.latent_class.family import CategoricalFamily
 from bayes_models.inputs.data import Chunk, Data
-from bayes_models.inputs.source import Source, cut_data
+from bayes_models.inputs.source import cut_data
 from bayes_models.inputs.table import fill_cells
 from bayes_models.options import check_probability
 from bayes_models.posterior.posterior import ImputingPosterior
@@ -18,9 +17,8 @@ from bayes_models.predictions import Predictions, average
 
 
 class ClassPredictions(Predictions[CategoricalFamily]):
-    def _open(self, X: Any, y: Any = None, **companions: Any) -> Source:
-        _refuse_groups(**companions)
-        return super()._open(X, **companions)
+    def _roles(self) -> tuple[str, ...]:
+        return ("covariates",)
 
     def predict_proba(self, X: Any, covariates: Any = None) -> Any:
         """The probability of each class given a row's observed cells, of shape (N, K)."""
@@ -32,7 +30,7 @@ class ClassPredictions(Predictions[CategoricalFamily]):
         return self.predict_proba(X, covariates).argmax(axis=1)
 
     def _prediction_table(self, X: Any, covariates: Any = None, **others: Any) -> pd.DataFrame:
-        _refuse_groups(**others)
+        self._given(X, **others)
         table = pd.DataFrame(self.predict_proba(X, covariates)).add_prefix("probability_")
         table.insert(0, "class", table.to_numpy().argmax(axis=1))
         return table
@@ -61,16 +59,8 @@ class ClassPosterior(ClassPredictions, ImputingPosterior):
         bounds = self._per_cell(source, partial(_probability_bounds, prob), widths, 2)
         return bounds[..., 0], bounds[..., 1]
 
-    def _impute_once(self, params: Params, rng: np.random.Generator, chunk: Chunk) -> Any:
-        family = self._family
-        data = family.code(chunk)
-        labels = draw_from(family.membership(params, family.prepare(data)).responsibilities, rng)
-        return _filled(family, chunk, data, family.draw_levels(params, labels, rng))
-
-
-def _refuse_groups(groups: Any = None, **_: Any) -> None:
-    if groups is not None:
-        raise ValueError("groups apply to RegressionMixture only.")
+    def _with_cells(self, chunk: Chunk, data: Data, values: np.ndarray) -> Any:
+        return _filled(self._family, chunk, data, values)
 
 
 def _class_probabilities(

@@ -104,10 +104,10 @@ def _eigenbasis(params: Params) -> tuple[np.ndarray, np.ndarray]:
     return np.ascontiguousarray(directions), np.sqrt(padded**2 + params.noise)
 
 
-def estimate_density(params: Params) -> Density:
+def estimate_density(params: Params, is_ard: bool) -> Density:
     """What EM maximised, over the columns that it kept, with alpha held fixed."""
     live = params.loadings.any(axis=1)
-    loadings, is_ard = params.loadings[live], len(params.column_variances) > 0
+    loadings = params.loadings[live]
     size, n_features = loadings.shape
     basis, sds = _eigenbasis(params)
     scales = np.sqrt(params.column_variances[live]) if is_ard else np.ones(size)

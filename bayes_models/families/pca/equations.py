@@ -23,6 +23,9 @@ from bayes_models.numerics.primitives import (
 LEAST_NOISE = 1e-14
 # A column whose prior variance falls below this is pruned: set to zero for good.
 LEAST_COLUMN_VARIANCE = 1e-26
+# Under this noise, as when units differ widely, a row's scores lose half of their digits.
+_ILL_CONDITIONED = 1e-7
+NO_DOUBT = np.zeros((0, 0))
 
 
 class Params(NamedTuple):
@@ -66,23 +69,34 @@ class Stats(NamedTuple):
 
 
 @portable
-def latents(params: Params, rows: Rows) -> Latents:
-    """12.41-12.42 and the marginal density 12.35, over each row's observed cells."""
+def latents(params: Params, rows: Rows, doubt: np.ndarray) -> Latents:
+    """12.41-12.42 and the marginal density 12.35, over each row's observed cells.
+
+    ``doubt`` (M * M, n or 1) is what uncertainty in W adds to W'W / noise; ``NO_DOUBT`` if none.
+    """
     loadings, size = params.loadings, len(params.loadings)
     whitened = loadings / params.noise
     centred = add_column(rows.values.copy(), -params.mean)
     if len(rows.seen):
         centred = multiply_into(centred, rows.seen)
         gain = (outer_columns(loadings) / params.noise) @ rows.seen
-        covariance, log_determinant = invert_stack(gain, size)
+        covariance, log_determinant = invert_stack(_with(gain, doubt), size)
         scores = apply_stack(covariance, whitened @ centred)
         misfit = multiply_into(loadings.T @ scores, rows.seen) - centred
+        if params.noise < _ILL_CONDITIONED and not len(doubt):  # iterative refinement
+            scores -= apply_stack(covariance, whitened @ misfit + scores)
+            misfit = multiply_into(loadings.T @ scores, rows.seen) - centred
     else:
         gain = (whitened @ loadings.T).reshape(size * size, 1)
-        covariance, log_determinant = invert_stack(gain, size)
+        covariance, log_determinant = invert_stack(_with(gain, doubt), size)
         scores = (covariance.reshape(size, size) @ whitened) @ centred  # 12.54
         misfit = loadings.T @ scores - centred
     squares = column_dots(misfit, misfit)
+    if len(doubt):
+        pushed = (
+            apply_stack(doubt, scores) if len(rows.seen) else doubt.reshape(size, size) @ scores
+        )
+        squares += params.noise * column_dots(scores, pushed)
     per_cell = np.log(2 * np.pi * params.noise) + 2 * rows.log_scale
     distance = squares / params.noise + column_dots(scores, scores)
     log_density = -0.5 * (rows.n_seen * per_cell + log_determinant + distance)
@@ -90,8 +104,20 @@ def latents(params: Params, rows: Rows) -> Latents:
 
 
 @portable
+def _with(gain: np.ndarray, doubt: np.ndarray) -> np.ndarray:
+    return add_into(gain, doubt) if len(doubt) else gain
+
+
+@portable
 def expect(params: Params, rows: Rows) -> tuple[Stats, tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    scores, covariance, centred, misfit, squares, log_density = latents(params, rows)
+    return _expect(params, rows, np.zeros((0, 0)))
+
+
+@portable
+def _expect(
+    params: Params, rows: Rows, doubt: np.ndarray
+) -> tuple[Stats, tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    scores, covariance, centred, misfit, squares, log_density = latents(params, rows, doubt)
     size, count = len(scores), rows.weights.sum()
     weighted = scale_columns(scores, rows.weights)
     if len(rows.seen):
@@ -117,8 +143,8 @@ def expect(params: Params, rows: Rows) -> tuple[Stats, tuple[np.ndarray, np.ndar
     return stats, (scores, second, total_covariance)
 
 
-def e_step(params: Params, rows: Rows) -> Stats:
-    stats, (scores, second, total_covariance) = expect(params, rows)
+def e_step(params: Params, rows: Rows, doubt: np.ndarray = NO_DOUBT) -> Stats:
+    stats, (scores, second, total_covariance) = _expect(params, rows, doubt)
     size = len(scores)
     extended = np.vstack([scores, np.ones(scores.shape[1])])
     weighted = extended * rows.weights
@@ -155,20 +181,20 @@ def m_step(params: Params, stats: Stats) -> Params:
     )
 
 
-def expand(params: Params, stats: Stats) -> Params:
-    """Parameter expansion (Liu, Rubin and Wu 1998): fold the fitted mean and covariance of z into
-    the model. With ARD, the prior counts as D more rows, and orthogonal columns suit it best."""
-    size, n_features = params.loadings.shape
-    is_ard = len(params.column_variances) > 0
+def latent_shape(stats: Stats) -> tuple[np.ndarray, np.ndarray]:
+    """The fitted mean of z, and the symmetric root of its covariance."""
     moments = stats.latent_moments / stats.n_obs
-    shift = moments[size, :size]
-    covariance = moments[:size, :size] - np.outer(shift, shift)
-    spreads, axes = np.linalg.eigh(covariance * stats.n_obs / (stats.n_obs + is_ard * n_features))
-    loadings = (axes * np.sqrt(np.maximum(spreads, 0))) @ axes.T @ params.loadings
-    if is_ard:
-        principal = principal_columns(loadings)
-        loadings = principal * np.where((principal * loadings).sum(axis=1) < 0, -1, 1)[:, None]
-    return params._replace(mean=params.mean + shift @ params.loadings, loadings=loadings)
+    shift = moments[-1, :-1]
+    spreads, axes = np.linalg.eigh(moments[:-1, :-1] - np.outer(shift, shift))
+    return shift, (axes * np.sqrt(np.maximum(spreads, 0))) @ axes.T
+
+
+def expand(params: Params, stats: Stats) -> Params:
+    """Parameter expansion (Liu, Rubin and Wu 1998): fold the shape of z into the model."""
+    shift, root = latent_shape(stats)
+    return params._replace(
+        mean=params.mean + shift @ params.loadings, loadings=root @ params.loadings
+    )
 
 
 def with_fitted_alpha(params: Params) -> Params:

@@ -48,7 +48,7 @@ class LinearGaussian(
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:  # type: ignore[override]
         """Fit to a numeric table, marginalising its missing cells. ``y`` is ignored."""
-        return super().fit(X, sample_weight=sample_weight)
+        return super().fit(X, y, sample_weight)
 
     def _solve(self, source: Source, climber: Climber, rng: np.random.Generator) -> Solution:
         if self.n_components is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from bayes_models.em.climb import Point
 from bayes_models.em.density import Density, Target
 from bayes_models.families.pca import coordinates, equations, spectrum
-from bayes_models.families.pca.equations import LEAST_NOISE, Latents, Params, Rows, Stats
+from bayes_models.families.pca.equations import LEAST_NOISE, NO_DOUBT, Latents, Params, Rows, Stats
 from bayes_models.families.pca.statistics import covariance_statistics
 from bayes_models.family import BOUNDARY, FIXED, PRUNED, Description, Named, Statistic
 from bayes_models.inputs.blocks import Blocks, LocalBlocks
@@ -38,7 +38,8 @@ class PCAPrior:
 
 @dataclass(frozen=True)
 class PCAFamily:
-    """``size`` is the number of columns of W, of which the fit kept ``rank``."""
+    """``size`` is the number of columns of W, of which the fit kept ``rank``. With
+    ``shrinks``, ARD's estimate is the book's joint mode; otherwise ARD only chose the rank."""
 
     columns: Columns
     size: int
@@ -48,10 +49,12 @@ class PCAFamily:
     count: float
     prior: PCAPrior
     rank: int
+    shrinks: bool = True
+    is_variational: bool = False
 
     @property
     def target(self) -> Target:
-        return "map" if self.ard else "ml"
+        return "map" if self.ard and self.shrinks else "ml"
 
     @property
     def n_features(self) -> int:
@@ -97,7 +100,7 @@ class PCAFamily:
 
     def latents(self, params: Params, rows: Rows) -> Latents:
         """Over the columns that are not pruned."""
-        return equations.latents(without_pruned(params), rows)
+        return equations.latents(without_pruned(params), rows, NO_DOUBT)
 
     def pointwise(self, params: Params, rows: Rows) -> np.ndarray:
         return self.latents(params, rows).log_density
@@ -107,7 +110,7 @@ class PCAFamily:
 
     def m_step(self, params: Params, stats: Stats, accelerate: bool) -> Params:
         moved = equations.m_step(without_pruned(params), stats)
-        if accelerate:
+        if accelerate and not self.ard:
             moved = equations.expand(moved, stats)
         loadings = np.zeros_like(params.loadings)
         loadings[params.loadings.any(axis=1)] = moved.loadings
@@ -117,7 +120,7 @@ class PCAFamily:
         return equations.with_fitted_alpha(params) if self.ard else params
 
     def log_prior(self, params: Params) -> float:
-        return equations.ard_log_prior(params) if self.ard else 0.0
+        return equations.ard_log_prior(params) if self.target == "map" else 0.0
 
     def constrain(self, proposal: Params, anchor: Params) -> Params:
         loadings = proposal.loadings * anchor.loadings.any(axis=1)[:, None]
@@ -128,9 +131,16 @@ class PCAFamily:
         """12.51 and the mean."""
         return self.n_features * (self.rank + 1) + 1 - self.rank * (self.rank - 1) // 2
 
+    def bic_excess(self) -> float:
+        """BIC's log N for each parameter is too little once the rank nears N: the likelihood then
+        grows without bound. So no parameter is charged less than AICc would charge it."""
+        earlier = np.arange(self.rank)
+        charges = 2 * self.count / np.maximum(self.count - earlier - 2.5, 0.5 / self.count)
+        return float((self.n_features - earlier) @ np.maximum(charges - np.log(self.count), 0))
+
     def density(self, point: Point, target: Target) -> Density:
         if target != "posterior":
-            return coordinates.estimate_density(point.params)
+            return coordinates.estimate_density(point.params, target == "map")
         prior = self.prior
         return coordinates.posterior_density(
             point.params, self.count, prior.center, prior.loadings, prior.noise
@@ -195,7 +205,7 @@ class PCAFamily:
     def unsure_share(self, draws: Params) -> float:
         return 0.0  # Procrustes has one answer
 
-    def caveats(self, point: Point) -> Named:
+    def caveats(self, point: Point, blocks: Blocks[Rows]) -> Named:
         kept = np.arange(self.size) < self.rank
         return {
             "loadings": np.where(kept, "", PRUNED),
@@ -214,6 +224,14 @@ class PCAFamily:
         values = self.draw_rows(params, data.n_rows, rng)
         values[data.missing()] = np.nan
         return data._replace(values=values)
+
+    def complete(self, params: Params, data: Data, rng: np.random.Generator) -> Data:
+        """A simulated row, moved by the imputation of its difference from the data, is a draw."""
+        invented, live = self.draw_rows(params, data.n_rows, rng), without_pruned(params)
+        gaps = self._rows(np.subtract(data.values.T, invented.T, order="C"), data.weights)
+        scores = equations.latents(live._replace(mean=0 * live.mean), gaps, NO_DOUBT).scores
+        drawn = invented + self.scale * scores.T @ live.loadings
+        return data._replace(values=np.where(data.missing(), drawn, data.values))
 
     def observed(self, data: Data) -> tuple[str, np.ndarray]:
         return "X", data.values
@@ -244,10 +262,10 @@ class PCAFamily:
 
         return pca(self, data)
 
-    def plot(self, estimates: Named, params: Params, draws: Params, data: Data | None) -> "Figure":
+    def plot(self, estimates: Named, draws: Params, data: Data | None) -> "Figure":
         from bayes_models.families.pca.plots import plot_loadings
 
-        return plot_loadings(self, params, draws)
+        return plot_loadings(self, round(float(estimates.get("rank", self.rank))), draws)
 
     def describe(self) -> Description:
         prior, scale = self.prior, self.scale
@@ -260,7 +278,11 @@ class PCAFamily:
                 f"1 / √alpha[j] ~ HalfNormal({prior.loadings * scale:.4g})"
             )
             title = f"Bayesian PCA: {self.rank} of {self.size} components kept"
-            estimate = "EM uses the prior on the loadings alone, and maximises over alpha"
+            estimate = "EM uses the prior on the loadings alone, " + (
+                "and maximises over alpha" if self.shrinks else "to choose the rank"
+            )
+        if self.is_variational:
+            estimate = "With so few cells in a column, EM integrates over the loadings under ARD"
         location = "column means" if prior.location is None else f"{prior.location:g}"
         return Description(
             title=title,

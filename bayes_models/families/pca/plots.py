@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from bayes_models.families.pca.equations import Params
+from bayes_models.numerics.tuples import mean_of
 from bayes_models.report.style import GREY, INK, LIGHT, colour, interval, new_figure, plain
 
 if TYPE_CHECKING:
@@ -19,8 +20,8 @@ _MOST_COMPONENTS = 14
 _CORNERS = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
 
 
-def plot_loadings(family: "PCAFamily", params: Params, draws: Params) -> Figure:
-    size = min(family.size, _MOST_COMPONENTS)
+def plot_loadings(family: "PCAFamily", rank: int, draws: Params) -> Figure:
+    size, params = min(family.size, _MOST_COMPONENTS), mean_of(draws)
     features = np.sort(
         np.argsort(-(params.loadings**2).sum(axis=0), kind="stable")[:_MOST_FEATURES]
     )
@@ -45,7 +46,7 @@ def plot_loadings(family: "PCAFamily", params: Params, draws: Params) -> Figure:
         axes[0].set_title(
             "Loadings" + bool(cut) * f" (the largest {' and '.join(cut)})", loc="left", fontsize=10
         )
-    _draw_variances(axes[-1], family, params, draws, size)
+    _draw_variances(axes[-1], family, rank, draws, size)
     return figure
 
 
@@ -68,19 +69,16 @@ def _draw_hinton(ax: Axes, family: "PCAFamily", estimate: np.ndarray, sampled: n
     ax.set(xlim=(-0.6, len(estimate) - 0.4), ylim=(estimate.shape[1] - 0.4, -0.6))
 
 
-def _draw_variances(
-    ax: Axes, family: "PCAFamily", params: Params, draws: Params, size: int
-) -> None:
-    def variances(of: Params) -> np.ndarray:
-        lengths = np.linalg.svd(of.loadings, compute_uv=False)[..., :size] ** 2
-        return family.scale**2 * (lengths + np.asarray(of.noise)[..., None])
-
-    shades = [colour(j) if j < family.rank else GREY for j in range(size)]
-    lower, upper = interval(variances(draws))
+def _draw_variances(ax: Axes, family: "PCAFamily", rank: int, draws: Params, size: int) -> None:
+    lengths = np.linalg.svd(draws.loadings, compute_uv=False)[:, :size] ** 2
+    noise = family.scale**2 * np.asarray(draws.noise)
+    variances = family.scale**2 * lengths + noise[:, None]
+    shades = [colour(j) if j < rank else GREY for j in range(size)]
+    lower, upper = interval(variances)
     ax.vlines(range(size), lower, upper, colors=shades, lw=2)
-    ax.scatter(range(size), variances(params), 25, shades, zorder=3)
-    ax.axhspan(*interval(family.scale**2 * np.asarray(draws.noise)), color=LIGHT, lw=0)
-    ax.axhline(family.scale**2 * params.noise, color=INK, ls="--", lw=1, label="noise variance")
+    ax.scatter(range(size), variances.mean(axis=0), 25, shades, zorder=3)
+    ax.axhspan(*interval(noise), color=LIGHT, lw=0)
+    ax.axhline(noise.mean(), color=INK, ls="--", lw=1, label="noise variance")
     ax.set(yscale="log", xlabel="component", ylabel="variance", xlim=(-0.6, max(size, 1) - 0.4))
     low, high = ax.get_ylim()
     ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))

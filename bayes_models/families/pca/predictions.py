@@ -10,7 +10,7 @@ from bayes_models.families.pca.equations import Params
 from bayes_models.families.pca.family import PCAFamily, without_pruned
 from bayes_models.families.quantiles import mixture_interval
 from bayes_models.inputs.data import Chunk, Data
-from bayes_models.inputs.source import Source, cut_data
+from bayes_models.inputs.source import cut_data
 from bayes_models.inputs.table import fill_cells
 from bayes_models.numerics.primitives import outer_columns
 from bayes_models.options import check_probability
@@ -21,11 +21,6 @@ type Draws = list[Params]
 
 
 class PCAPredictions(Predictions[PCAFamily]):
-    def _open(self, X: Any, y: Any = None, sample_weight: Any = None, **others: Any) -> Source:
-        if given := [name for name, value in others.items() if value is not None]:
-            raise ValueError(f"PCA takes no {given[0]}.")
-        return super()._open(X, sample_weight=sample_weight)
-
     def transform(self, X: Any, *, return_std: bool = False) -> Any:
         """The posterior mean of each row's latent z (12.48), over the active components.
 
@@ -57,14 +52,8 @@ class PCAPosterior(PCAPredictions, ImputingPosterior):
         bounds = self._per_cell(self._open(X), partial(_cell_bounds, prob), 1, 2)
         return bounds[..., 0], bounds[..., 1]
 
-    def _impute_once(self, params: Params, rng: np.random.Generator, chunk: Chunk) -> Any:
-        """The imputed mean, plus the error made in imputing a simulated row, is a draw."""
-        family = self._family
-        data = family.code(chunk)
-        invented = family.draw_rows(params, data.n_rows, rng)
-        masked = data._replace(values=np.where(data.missing(), np.nan, invented))
-        error = invented - _imputed(family, [params], masked)
-        return _filled(family, chunk, data, _imputed(family, [params], data) + error)
+    def _with_cells(self, chunk: Chunk, data: Data, values: np.ndarray) -> Any:
+        return _filled(self._family, chunk, data, values)
 
 
 def _total_moments(means: Any, variances: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -3,29 +3,28 @@
 import operator
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayes_models.em.climb import Run
+from bayes_models.em.climb import Point, Run, evaluate
 from bayes_models.em.search import Climber
 from bayes_models.estimator import Solution
 from bayes_models.families.pca import equations, spectrum
 from bayes_models.families.pca.equations import LEAST_NOISE, Params, Rows
 from bayes_models.families.pca.family import PCAFamily, PCAPrior, with_fixed_signs, without_pruned
+from bayes_models.families.pca.holes import Holes
 from bayes_models.families.pca.spectrum import Spectrum, Survey
 from bayes_models.inputs.blocks import Blocks
+from bayes_models.inputs.data import Data
 from bayes_models.inputs.moments import Moments, redundant_columns
 from bayes_models.inputs.source import Source, draw_rows
 from bayes_models.limits import require_memory
-from bayes_models.numerics.primitives import outer_columns
-from bayes_models.numerics.tuples import add
 from bayes_models.options import listing, read_start
 
 _FIRST_WIDTH = 12
-_WARM_UP = Climber(max_iter=20, tol=1e-3, accelerate=True)
+_SAMPLE_CELLS = 1_000_000
 
 
 def solve(
@@ -40,7 +39,9 @@ def solve(
     if n_components is None and init is not None and np.ndim(init.get("loadings", 0)) == 2:
         n_components = np.shape(init["loadings"])[1]
     family = _learn_family(source, found, ard, n_components, prior)
-    redundant = _redundant(family, source, found)
+    about = _SAMPLE_CELLS // max(family.n_features, 200)
+    sample = None if found.spectrum else draw_rows(source, family.code, max(about, 200), 2**14)
+    redundant = _redundant(family, sample, found)
     filled = (
         found if found.spectrum else spectrum.survey(source, family.columns, found.moments.mean)
     )
@@ -56,23 +57,45 @@ def solve(
         require_memory(16 * (family.n_features + 256) * family.rank**2, what, "Lower n_components.")
     blocks = family.blocks(source, found)
 
-    start: Params | Run
-    if init is not None:
-        start = _given_start(family, init, _likelihood_start(family, shape, mean, family.size))
-    elif not ard:
-        start = _likelihood_start(family, shape, mean, family.size)
-    elif found.spectrum is not None:
-        start = _ard_start(family, shape, mean, found.moments, redundant)
-    else:
-        start = _ard_start_with_holes(family, shape, mean, blocks, climber, redundant)
-    (run,) = climber.run(family, [start], blocks)
+    given = None if init is None else _given_start(family, init, shape, mean)
 
-    params = _canonical(family, run)
-    family = replace(family, rank=int(params.loadings.any(axis=1).sum()))
-    run = replace(run, point=run.point._replace(params=params))
-    return Solution(
-        family, blocks, run, problems=_problems(params), notes=_notes(family, redundant)
-    )
+    plain = replace(family, ard=False)
+    if climber.tol == 0 and not climber.accelerate:  # the book's own iterations
+        start = given or _first_guess(family, shape, mean, found.moments, redundant)
+        (run,) = climber.run(family, [start], blocks)
+    elif sample is None and not (ard and given):
+        if ard:
+            chosen = _first_guess(family, shape, mean, found.moments, redundant)
+            given = shape.fit(mean, len(without_pruned(chosen).loadings), family.size)
+        (run,) = climber.run(plain, [given or shape.fit(mean, family.size, family.size)], blocks)
+        family = replace(family, shrinks=False)
+    else:
+        least_seen = np.inf if sample is None else found.moments.weight.min()
+        seen = np.zeros((0, 0), bool) if sample is None else ~sample.missing()
+        holes = Holes(plain, blocks, climber, shape, mean, least_seen, seen)
+        if given is None:
+            start = holes.choose_rank(~redundant, family.rank) if ard else holes.start(family.size)
+        else:
+            start = given._replace(column_variances=np.zeros(0))
+            start = without_pruned(holes.with_ard(start, blocks).point()) if ard else start
+        run = holes.fit(start)
+        is_variational = not holes.is_ample(len(start.loadings))
+        family = replace(family, shrinks=False, is_variational=is_variational)
+    return _solution(family, blocks, run, _notes(family, redundant))
+
+
+def _solution(
+    family: PCAFamily, blocks: Blocks[Rows], run: Run, notes: tuple[str, ...]
+) -> Solution:
+    params, stats = _canonical(family, run), run.point.stats
+    if family.is_variational:
+        rank = len(without_pruned(params).loadings)
+        if not family.ard and rank < family.size:
+            params, notes = _with_idle_columns(params, rank), (*notes, _idle_note(family, rank))
+        (stats,) = evaluate(family.e_step, [params], blocks)
+    family = replace(family, rank=len(without_pruned(params).loadings))
+    run = replace(run, point=Point(params, stats, run.point.objective))
+    return Solution(family, blocks, run, problems=_problems(params), notes=notes)
 
 
 def _learn_family(
@@ -112,11 +135,10 @@ def _n_weighted(source: Source) -> int:
     return source.chunks(2**16).reduce(lambda chunk: len(chunk.X), operator.add)
 
 
-def _redundant(family: PCAFamily, source: Source, found: Survey) -> np.ndarray:
+def _redundant(family: PCAFamily, data: Data | None, found: Survey) -> np.ndarray:
     """Constant columns, and a few that follow exactly from others. Many mean noiseless data."""
     constant, moments = found.moments.sd() == 0, found.moments
-    if found.spectrum is None and family.n_features <= 200:
-        data = draw_rows(source, family.code, 5000, 2**14)
+    if data is not None and family.n_features <= 200:
         complete = data.rows(~data.missing().any(axis=1))
         if complete.n_rows < 2 * family.n_features:  # then only copies of one column can be seen
             pairs = pd.DataFrame(data.values[:200]).corr(min_periods=30).to_numpy()
@@ -125,25 +147,17 @@ def _redundant(family: PCAFamily, source: Source, found: Survey) -> np.ndarray:
         moments = Moments.of(data.values, data.weights, cross=True)
     if moments.scatter.ndim == 1 or found.n_obs <= family.n_features + 1:
         return constant
-    redundant = redundant_columns(moments)[0] & ((moments.sd() > 0) | constant)
+    redundant = redundant_columns(moments) & ((moments.sd() > 0) | constant)
     return redundant if 3 * (redundant & ~constant).sum() <= (~constant).sum() else constant
 
 
-def _start(
-    family: PCAFamily, shape: Spectrum, mean: np.ndarray, lengths: np.ndarray, noise: float
-) -> Params:
-    return family.with_alpha(Params(mean, shape.loadings(lengths, family.size), noise, np.zeros(0)))
-
-
-def _likelihood_start(family: PCAFamily, shape: Spectrum, mean: np.ndarray, width: int) -> Params:
-    return _start(family, shape, mean, *spectrum.maximum_likelihood(shape.padded(), width))
-
-
-def _ard_start(
+def _first_guess(
     family: PCAFamily, shape: Spectrum, mean: np.ndarray, moments: Moments, redundant: np.ndarray
 ) -> Params:
-    """The rank is chosen without the redundant columns: their zero eigenvalues would pass for a
-    noise level of zero, and keep every column alive."""
+    """The closed form, or ARD's fixed point. Its rank is chosen without the redundant columns:
+    their zero eigenvalues would pass for a noise level of zero, and keep every column alive."""
+    if not family.ard:
+        return shape.fit(mean, family.size, family.size)
     variances, size = shape.padded(), family.size
     if redundant.any():
         # A copied column doubles some noise unless it is dropped, whereas rows that sum to a
@@ -155,62 +169,14 @@ def _ard_start(
             views.append(Spectrum.of(covariance).variances)
         most = min(size, int(kept.sum()) - 1)
         size = min(len(spectrum.ard_fixed_point(view, most, family.count)[0]) for view in views)
-    return _start(family, shape, mean, *spectrum.ard_fixed_point(variances, size, family.count))
+    lengths, noise = spectrum.ard_fixed_point(variances, size, family.count)
+    return family.with_alpha(Params(mean, shape.loadings(lengths, family.size), noise, np.zeros(0)))
 
 
-def _ard_start_with_holes(
-    family: PCAFamily,
-    shape: Spectrum,
-    mean: np.ndarray,
-    blocks: Blocks[Rows],
-    climber: Climber,
-    redundant: np.ndarray,
-) -> Params | Run:
-    """ARD never revives a column, so its answer depends on how many it starts with. Try more for
-    as long as it keeps them all and they predict left-out cells better."""
-    kept = ~redundant
-    most, width = min(family.size, int(kept.sum()) - 1), family.rank
-    reduced = blocks.map(partial(_only_columns, kept)) if redundant.any() else blocks
-    best, least_error = None, np.inf
-    while True:
-        width = min(width, most)
-        start = _likelihood_start(replace(family, ard=False), shape, mean, width)
-        start = start._replace(mean=mean[kept], loadings=start.loadings[:, kept])
-        # Mean-filling inflates the noise, under which ARD would prune real columns at once.
-        (warm,) = _WARM_UP.run(replace(family, ard=False), [start], reduced)
-        start = family.with_alpha(warm.point.params)
-        (run,) = replace(climber.loosened(60), tol=1e-4).run(family, [start], reduced)
-        params = run.point.params
-        error = reduced.reduce(partial(_left_out_error, family, params), add)
-        if best is not None and error >= least_error:
-            break
-        best, least_error = run, error
-        if len(without_pruned(params).loadings) < width or width == most:
-            break
-        width = max(width + 2, round(1.4 * width))
-    if not redundant.any():
-        return best
-    return _likelihood_start(family, shape, mean, len(without_pruned(best.point.params).loadings))
-
-
-def _left_out_error(family: PCAFamily, params: Params, rows: Rows) -> float:
-    """Squared error of each observed cell as predicted from the rest of its row, enlarged by the
-    row's leverage on W, which stands in for leaving the row out of the fit."""
-    latents, loadings = family.latents(params, rows), without_pruned(params).loadings
-    own_share = outer_columns(loadings).T @ latents.covariance / params.noise
-    errors = latents.misfit / np.maximum(1 - own_share, 1e-12)
-    support = family.count * rows.n_seen / len(rows.values)
-    leverage = np.minimum((1 + (latents.scores**2).sum(axis=0)) / support, 0.95)
-    return float(rows.weights @ ((errors**2).sum(axis=0) / (1 - leverage)))
-
-
-def _only_columns(kept: np.ndarray, rows: Rows) -> Rows:
-    if not len(rows.seen):
-        return rows._replace(values=rows.values[kept], n_seen=rows.n_seen - (~kept).sum())
-    return rows._replace(values=rows.values[kept], seen=rows.seen[kept], n_seen=kept @ rows.seen)
-
-
-def _given_start(family: PCAFamily, init: Mapping[str, Any], start: Params) -> Params:
+def _given_start(
+    family: PCAFamily, init: Mapping[str, Any], shape: Spectrum, mean: np.ndarray
+) -> Params:
+    start = shape.fit(mean, family.size, family.size)
     defaults = {
         "mean": family.origin + family.scale * start.mean,
         "loadings": family.scale * start.loadings.T,
@@ -234,6 +200,20 @@ def _canonical(family: PCAFamily, run: Run) -> Params:
         live[np.argsort(-(live**2).sum(axis=1), kind="stable")]
     )
     return family.with_alpha(params._replace(loadings=loadings))
+
+
+def _with_idle_columns(params: Params, rank: int) -> Params:
+    """The columns that were asked for but not supported, at a length that changes no density."""
+    directions = np.linalg.qr(params.loadings.T)[0].T[rank:]
+    idle = with_fixed_signs(1e-6 * np.sqrt(params.noise) * directions)
+    return params._replace(loadings=np.vstack([params.loadings[:rank], idle]))
+
+
+def _idle_note(family: PCAFamily, rank: int) -> str:
+    return (
+        f"The observed cells support only {rank} of the {family.size} components, so the others "
+        "have next to no length. Lower n_components."
+    )
 
 
 def _problems(params: Params) -> tuple[str, ...]:

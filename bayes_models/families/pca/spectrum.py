@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bayes_models.families.pca.equations import LEAST_NOISE
+from bayes_models.families.pca.equations import LEAST_NOISE, Params
 from bayes_models.inputs.data import Chunk, Data
 from bayes_models.inputs.moments import Moments
 from bayes_models.inputs.source import Source, draw_rows, rows_per_block
@@ -38,6 +38,12 @@ class Spectrum(NamedTuple):
         lengths = np.sqrt(np.maximum(lengths_squared[:n_live], 0))
         loadings[:n_live] = lengths[:, None] * self.directions[:n_live]
         return loadings
+
+    def fit(self, mean: np.ndarray, rank: int, size: int) -> Params:
+        """The maximum-likelihood fit of the given rank (12.45, 12.46), in ``size`` columns."""
+        variances = self.padded()
+        noise = max(variances[rank:].mean(), LEAST_NOISE)
+        return Params(mean, self.loadings(variances[:rank] - noise, size), noise, np.zeros(0))
 
 
 class Survey(NamedTuple):
@@ -109,12 +115,6 @@ def equivalent_rows(found: Survey) -> Data:
     n_rows = len(variances) + 1
     spread = np.sqrt(n_rows * variances)[:, None] * directions
     return Data(linalg.helmert(n_rows).T @ spread, np.full(n_rows, found.n_obs / n_rows))
-
-
-def maximum_likelihood(variances: np.ndarray, size: int) -> tuple[np.ndarray, float]:
-    """Squared column lengths (12.45) and the noise variance (12.46)."""
-    noise = max(variances[size:].mean(), LEAST_NOISE)
-    return variances[:size] - noise, noise
 
 
 def ard_fixed_point(variances: np.ndarray, size: int, count: float) -> tuple[np.ndarray, float]:

@@ -67,7 +67,8 @@ class Stats(NamedTuple):
 
 
 class Setup(NamedTuple):
-    """The noise prior counts as ``noise_count`` residuals whose squares total ``noise_squares``."""
+    """The noise prior counts as ``noise_count`` residuals whose squares total ``noise_squares``.
+    A variance is ``floor`` plus the exponential of its coordinate."""
 
     gate: GatePrior
     coef_precision: np.ndarray  # (1 + P,)
@@ -75,6 +76,7 @@ class Setup(NamedTuple):
     noise_count: float
     noise_squares: float
     damping: float
+    floor: float
 
 
 @portable
@@ -130,10 +132,11 @@ def e_step(params: Params, rows: Rows, compiled: bool) -> Stats:
     return stats._replace(gate=gate, gram=gram)
 
 
-def m_step(params: Params, stats: Stats, setup: Setup) -> Params:
+def m_step(params: Params, stats: Stats, setup: Setup, least_variance: float) -> Params:
     """Coefficients given the current noise (14.42), then the noise given them (14.44)."""
     ridge = params.variance[:, None] * setup.coef_precision
-    diagonal = ridge + (setup.damping * stats.sizes + LEAST_COUNT)[:, None]
+    lengths = np.maximum(np.diagonal(stats.gram, axis1=1, axis2=2), stats.sizes[:, None])
+    diagonal = ridge + setup.damping * lengths + LEAST_COUNT
     normal = stats.gram + diagonal[:, :, None] * np.eye(diagonal.shape[1])
     step = np.linalg.solve(normal, (stats.slope - ridge * params.coef)[..., None])[..., 0]
     squares = squares_after(stats, step[:, None, :])[:, 0]
@@ -141,7 +144,8 @@ def m_step(params: Params, stats: Stats, setup: Setup) -> Params:
         setup.pooling @ stats.sizes + setup.noise_count + LEAST_COUNT
     )
     gate = update_gate(params.gate, stats.gate, setup.gate)  # 14.38
-    return Params(gate, params.coef + step, np.maximum(variance, LEAST_VARIANCE) @ setup.pooling)
+    variance = np.maximum(variance, max(least_variance, LEAST_VARIANCE))
+    return Params(gate, params.coef + step, variance @ setup.pooling)
 
 
 def squares_after(stats: Stats, steps: np.ndarray) -> np.ndarray:
@@ -163,7 +167,8 @@ def penalty(params: Params, setup: Setup) -> float:
 def unpack(theta: np.ndarray, setup: Setup) -> Params:
     gate, rest = unpack_gate(theta, setup.gate)
     size = len(gate) * len(setup.coef_precision)
-    return Params(gate, rest[:size].reshape(len(gate), -1), np.exp(rest[size:]) @ setup.pooling)
+    variance = (setup.floor + np.exp(rest[size:])) @ setup.pooling
+    return Params(gate, rest[:size].reshape(len(gate), -1), variance)
 
 
 @portable
@@ -178,4 +183,7 @@ def score(
     from_prior = setup.noise_squares * precision[: len(setup.pooling)] - setup.noise_count
     noise_slope = 0.5 * (setup.pooling @ (stats.squares * precision - stats.sizes) + from_prior)
     value = stats.log_likelihood + gate_value + penalty(params, setup)
+    # The floor's part in the chain rule and in the Jacobian.
+    free = 1 - setup.floor * precision[: len(setup.pooling)]
+    value, noise_slope = value + np.log(free).sum(), free * noise_slope + (1 - free)
     return value, concatenate((gate_slope, coef_slope.ravel(), noise_slope))

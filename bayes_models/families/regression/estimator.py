@@ -9,12 +9,11 @@ from sklearn.utils import Tags
 from bayes_models.families.mixture import check_concentrations
 from bayes_models.families.mixture_estimator import Mixture
 from bayes_models.families.regression.equations import Params
-from bayes_models.families.regression.family import RegressionFamily, read_y
+from bayes_models.families.regression.family import RegressionFamily
 from bayes_models.families.regression.predictions import RegressionPosterior, RegressionPredictions
 from bayes_models.families.regression.prior import RegressionPrior
+from bayes_models.families.regression.response import Response
 from bayes_models.fit import Fit
-from bayes_models.inputs.data import Chunk
-from bayes_models.inputs.moments import Moments
 from bayes_models.inputs.predictors import Predictors
 from bayes_models.inputs.source import Source
 from bayes_models.options import Seed, check_choice, check_count, listing, read_prior
@@ -28,7 +27,11 @@ class Regressions(RegressionPredictions, Mixture):
     noise: Any
     degree: int
 
-    def _gate_predictors(self, source: Source, predictors: Predictors) -> Predictors | None:
+    def _has_gate(self) -> bool:
+        return isinstance(self, MixtureOfExperts)
+
+    def _gate_predictors(self, source: Source, linear: Predictors | None) -> Predictors | None:
+        """``linear`` are all of X's columns as a gate takes them, if they are known already."""
         return None
 
     def _learn_family(self, source: Source) -> RegressionFamily:
@@ -36,22 +39,31 @@ class Regressions(RegressionPredictions, Mixture):
         check_count("degree", self.degree)
         prior = read_prior(RegressionPrior, self.prior)
         check_concentrations(self.method, weights=prior.weights)
-        moments = source.chunks(2**17).reduce(_moments_of_y, Moments.merge)
-        predictors = Predictors.learn(source, "X", int(self.degree))
+        # The keys for the lines are stated in units of y's sd, and at the plain means.
+        by_bulk = prior.intercept is None and prior.coef is None
+        response = Response.learn(source)
+        predictors = Predictors.learn(source, "X", int(self.degree), by_bulk=by_bulk)
+        gate = self._gate_predictors(source, predictors if by_bulk and self.degree == 1 else None)
+        moments = response.bulk if by_bulk else response.whole
         mean = float(moments.mean[0])
+        scale = prior.scale or float(moments.sd()[0]) or abs(mean) or 1.0
         assert source.header.y is not None
+        names = source.header.y.columns.names
         return RegressionFamily(
             n_components=int(self.n_components),
             method=self.method,
             noise=self.noise,
-            predictors=predictors,
-            gate_predictors=self._gate_predictors(source, predictors),
-            y_name=source.header.y.columns.names[0],
+            predictors=predictors.whitened_unless(prior.coef is not None),
+            gate_predictors=gate and gate.whitened_unless(prior.gate is not None),
+            y_name=names[0],
             location=mean if prior.location is None else prior.location,
-            scale=prior.scale or float(moments.sd()[0]) or abs(mean) or 1.0,
+            scale=scale,
             prior=prior,
             n_rows=source.n_rows,
             grouped=source.header.groups is not None,
+            # A line must be able to reach rows that lie far outside the bulk.
+            line_widening=1.0 if prior.scale else max(float(response.whole.sd()[0]) / scale, 1.0),
+            wild_cells=response.far.notes(names, source.n_rows),
         )
 
     def _attributes(self, fit: Fit) -> dict[str, Any]:
@@ -61,10 +73,6 @@ class Regressions(RegressionPredictions, Mixture):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
-
-
-def _moments_of_y(chunk: Chunk) -> Moments:
-    return Moments.of(read_y(chunk)[:, None], chunk.weights(), cross=True)
 
 
 class RegressionMixture(Regressions):
@@ -83,7 +91,8 @@ class RegressionMixture(Regressions):
         The mode under weak priors, or the book's maximum likelihood.
     prior : dict, optional
         ``weights`` (Dirichlet concentration, 2); ``intercept`` and ``coef`` (normal sds in
-        standardised units, 2.5); ``noise`` and ``noise_count`` (the prior is worth that many
+        standardised units; by default at least 2.5 on whitened terms);
+        ``noise`` and ``noise_count`` (the prior is worth that many
         residuals of that size: one, as large as the fit's own); ``location`` and ``scale`` (what
         standardises y: its mean and sd).
     init : dict, optional
@@ -148,7 +157,8 @@ class MixtureOfExperts(Regressions):
     gate : list of column names or positions, optional
         The columns that the weights depend on, linearly; by default all of X.
     prior : dict, optional
-        Also ``gate``, the sd of the logits per standardised column (5).
+        Also ``gate``, the sd of the logits per standardised column; by default at least 5 per
+        whitened one.
 
     Attributes
     ----------
@@ -184,10 +194,10 @@ class MixtureOfExperts(Regressions):
         """Fit the experts and their gate by EM. ``sample_weight`` counts each row that often."""
         return super().fit(X, y, sample_weight)
 
-    def _gate_predictors(self, source: Source, predictors: Predictors) -> Predictors:
+    def _gate_predictors(self, source: Source, linear: Predictors | None) -> Predictors:
         if self.gate is None:
-            return predictors if self.degree == 1 else Predictors.learn(source, "X")
-        names, positions = predictors.columns.names, []
+            return linear or Predictors.learn(source, "X")
+        names, positions = source.header.X.columns.names, []
         for column in [self.gate] if isinstance(self.gate, str | int) else self.gate:
             if str(column) in names:
                 positions.append(names.index(str(column)))

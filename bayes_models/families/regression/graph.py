@@ -7,7 +7,6 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayes_models.families.gates import with_ones
 from bayes_models.families.graphs import (
     choose_components,
     log_mixing_weights,
@@ -26,18 +25,14 @@ def regression_mixture(family: "RegressionFamily", data: Data) -> pm.Model:
     with pm.Model(coords={**family.coords(), "row": range(data.n_rows)}) as model:
         log_weights = log_mixing_weights(family.gate, data)
         lines = pm.Normal("standard_lines", 0, family.coef_sd, shape=(n_lines, len(family.coef_sd)))
-        precision = pm.Gamma(
-            "standard_precision",
-            *family.precision_prior,
-            dims=None if family.noise == "shared" else "component",
-        )
+        precision = _precision(family)
         raw = scale * lines @ family.predictors.to_user
         pm.Deterministic("intercept", family.location + raw[:, 0], dims="component")
         pm.Deterministic("coef", raw[:, 1:], dims=("component", "term"))
         sigma = pm.Deterministic(
             "sigma", pt.ones(n_lines) * scale / pt.sqrt(precision), dims="component"
         )
-        means = family.location + scale * with_ones(data.values).T @ lines.T
+        means = family.location + scale * family.predictors.design(data.values).T @ lines.T
 
         if data.groups is None:
             pm.CustomDist(
@@ -63,6 +58,14 @@ def regression_mixture(family: "RegressionFamily", data: Data) -> pm.Model:
                 dims=("group", "visit"),
             )
     return model
+
+
+def _precision(family: "RegressionFamily") -> Tensor:
+    dims = None if family.noise == "shared" else "component"
+    if not family.least_variance:
+        return pm.Gamma("standard_precision", *family.precision_prior, dims=dims)
+    unbounded = pm.Gamma.dist(*family.precision_prior)
+    return pm.Truncated("standard_precision", unbounded, upper=1 / family.least_variance, dims=dims)
 
 
 def _row_logp(

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from bayes_models.families.gate_plot import draw_gate
 from bayes_models.families.regression.equations import Params
 from bayes_models.inputs.data import Data
-from bayes_models.numerics.tuples import unstack
+from bayes_models.numerics.tuples import mean_of, unstack
 from bayes_models.report.style import colour, interval, legend_above, new_figure, plain
 
 if TYPE_CHECKING:
@@ -20,14 +20,13 @@ if TYPE_CHECKING:
 def plot_lines(
     family: "RegressionFamily",
     weights: np.ndarray,
-    params: Params,
     draws: Params,
     data: Data | None,
 ) -> Figure:
     """Against the first numeric predictor, with every other term at its mean."""
     heights = [4.0] + [1.9] * bool(family.gate.terms)
     figure, axes = new_figure(sum(heights), len(heights), height_ratios=heights)
-    ax, predictors = axes[0], family.predictors
+    ax, predictors, params = axes[0], family.predictors, mean_of(draws)
     position = predictors.axis() or 0
     grid = predictors.grid(position, None if data is None else data.values)
     along = Data(predictors.terms_along(position, grid), np.ones(len(grid)))
@@ -46,7 +45,7 @@ def plot_lines(
         _draw_points(ax, family, params, data, position)
     legend_above(figure, ax)
     if family.gate.terms:
-        draw_gate(axes[1], family.gate, params.gate, draws.gate, data)
+        draw_gate(axes[1], family.gate, draws.gate, data)
     return figure
 
 

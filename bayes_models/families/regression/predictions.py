@@ -10,7 +10,7 @@ from bayes_models.families.quantiles import mixture_interval
 from bayes_models.families.regression.equations import Params
 from bayes_models.families.regression.family import RegressionFamily
 from bayes_models.inputs.data import Chunk, Data
-from bayes_models.inputs.source import Source, cut_data
+from bayes_models.inputs.source import cut_data
 from bayes_models.options import Seed, check_probability
 from bayes_models.posterior.posterior import Posterior
 from bayes_models.predictions import Predictions, average
@@ -21,10 +21,11 @@ type Draws = list[Params]
 class RegressionPredictions(Predictions[RegressionFamily]):
     _vector_is_column = True
 
-    def _open(self, X: Any, covariates: Any = None, **companions: Any) -> Source:
-        if covariates is not None:
-            raise ValueError("A regression takes no covariates; use MixtureOfExperts(gate=...).")
-        return super()._open(X, **companions)
+    def _roles(self) -> tuple[str, ...]:
+        return ("y",) if self._has_gate() else ("y", "groups")
+
+    def _has_gate(self) -> bool:
+        return self._family.gate_predictors is not None
 
     def predict(self, X: Any) -> Any:
         """The mean of y. Between two lines it may lie where there are no data."""
@@ -63,7 +64,7 @@ class RegressionPredictions(Predictions[RegressionFamily]):
         """A simulated y for each row of X, and the component that it came from."""
         family = self._family
         rng, draws = self._generator(random_state), self._prediction_draws()
-        data = family.code_inputs(Chunk.read(X, vector_is_column=True, groups=groups))
+        data = family.code_inputs(Chunk.read(X, True, **self._given(X, groups=groups)))
         return family.draw_y(draws[rng.integers(len(draws))], data, rng)
 
 

@@ -1,0 +1,78 @@
+"""What a cell means, and when two spellings are one level."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from bayes_models.options import listing
+
+type Level = bool | int | float | str
+type Key = float | str
+
+NO_AND_YES = (
+    ("no", "yes"),
+    ("n", "y"),
+    ("false", "true"),
+    ("f", "t"),
+    ("absent", "present"),
+    ("disagree", "agree"),
+    ("incorrect", "correct"),
+    ("wrong", "right"),
+    ("negative", "positive"),
+    ("fail", "pass"),
+    ("-", "+"),
+    ("off", "on"),
+    ("low", "high"),
+)
+_INITIALS = ({"n", "y"}, {"f", "t"}, {"f", "m"})
+# Pairs of alleles, in lower case: aa, a/a, a1a1, aabb.
+_GENOTYPE = re.compile(r"(?:([^\W\d_]\d?)[/|:]?\1[ /;,]?)+")
+
+
+def key_of(cell: Any) -> Key | None:
+    """What a cell means once case, spaces and type are set aside; None for a missing cell."""
+    if isinstance(cell, bool | np.bool_):
+        return float(cell)
+    text = " ".join(str(cell).split()).casefold()
+    try:
+        number = float(text)
+    except ValueError:
+        return text or None
+    return None if np.isnan(number) else number
+
+
+def sort_key(key: Key) -> tuple[bool, Key]:
+    return isinstance(key, str), key
+
+
+def level_of(cell: Any, as_declared: bool = False) -> Level:
+    """A cell as a plain value. Only a declared category keeps its stray spaces."""
+    cell = cell.item() if isinstance(cell, np.generic) else cell
+    if isinstance(cell, float) and cell.is_integer():
+        return int(cell)
+    if isinstance(cell, int | float):
+        return cell
+    return str(cell) if as_declared else " ".join(str(cell).split())
+
+
+def are_one_level(name: str, spellings: list[str], keys: Collection[Key | None]) -> bool:
+    """Whether spellings with one key are a word typed in several ways, or codes in which case
+    counts. ``keys`` are those of the whole column."""
+    key = key_of(spellings[0])
+    if not isinstance(key, str) or key in ("no", "on") or any(set(keys) <= p for p in _INITIALS):
+        return True
+    if _GENOTYPE.fullmatch(key):
+        if len(keys) == 1 or any(not (s.isupper() or s.islower()) for s in spellings):
+            return False
+    elif (n_letters := sum(map(str.isalpha, key))) > 2 or len(key) > 4:
+        return True
+    elif len(keys) == 1:  # merged, the column would say nothing
+        return False
+    elif n_letters == 2 and set(spellings) <= {key, key.upper(), key.title()}:
+        return True
+    raise ValueError(
+        f"Column {name!r} holds {listing(spellings)}, which could be one level or several. Write "
+        "them alike if they are one; if not, rename them or make the column a pandas categorical."
+    )
