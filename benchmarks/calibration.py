@@ -37,7 +37,8 @@ def pick(probabilities, rng):
 def bernoulli(rng):
     truth = {"weights": rng.dirichlet([2, 2]), "means": rng.beta(1.5, 1.5, (2, 10))}
     X = rng.random((300, 10)) < truth["means"][rng.choice(2, 300, p=truth["weights"])]
-    return bm.BernoulliMixture(2), [np.where(rng.random(X.shape) < 0.1, np.nan, X)], truth
+    model = bm.BernoulliMixture(2, prior={"means": 1.5})
+    return model, [np.where(rng.random(X.shape) < 0.1, np.nan, X)], truth
 
 
 def categorical(rng):

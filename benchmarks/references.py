@@ -1,4 +1,4 @@
-"""Record the best of 2,000 plain EM starts on each real table. It takes about two hours."""
+"""Record the best of 2,000 plain EM starts on each real table. It takes about half an hour."""
 
 import json
 from pathlib import Path

@@ -112,3 +112,14 @@ def rows_of(data, index):
 def estimates(model):
     values = np.concatenate([np.ravel(value) for value in model._fit.estimates.values()])
     return values[np.isfinite(values)]
+
+
+def members(rng, member, n_items=8):
+    """Items that rows mostly have if they are a ``member``, and mostly lack if not."""
+    return (rng.random((len(member), n_items)) < np.where(member[:, None], 0.85, 0.15)).astype(int)
+
+
+def two_lines(rng, n):
+    """Slopes of 3 and -0.5, in that order of size."""
+    x = rng.uniform(0, 5, n)
+    return x, np.where(rng.random(n) < 0.65, 3 * x, 20 - 0.5 * x) + rng.normal(0, 0.4, n)

@@ -19,8 +19,9 @@ type Stats = Any
 type Rows = Any
 
 _ROUNDING = 1e-13
-# In nats. Nearly noiseless data round the objective far more coarsely than ``_ROUNDING``.
-_NEGLIGIBLE_FALL = 1e-6
+# In nats. Nearly noiseless data round the objective far more coarsely than ``_ROUNDING``: a fall
+# under the first is not worth a shorter step, and one under the second is no stall.
+_NEGLIGIBLE_FALL, _COARSEST_ROUNDING = 1e-6, 1e-2
 _MOST_SHORTENINGS = 20
 # A climb gives up on a goal that this many times its latest gain would not reach.
 _HOPE = 10
@@ -150,7 +151,7 @@ def _em_step(steps: Steps, here: Point, accelerate: bool) -> Generator[Params, S
     there = yield from _visit(steps, target)
     if there.objective >= here.objective - _slack(here):
         return there
-    if there.objective >= here.objective - _NEGLIGIBLE_FALL:
+    if (fall := here.objective - there.objective) <= _NEGLIGIBLE_FALL:
         return here
     for _ in range(_MOST_SHORTENINGS):
         nearer = fieldwise(lambda old, new: old + (new - old) / 4, here.params, target)
@@ -158,7 +159,7 @@ def _em_step(steps: Steps, here: Point, accelerate: bool) -> Generator[Params, S
         there = yield from _visit(steps, target)
         if there.objective > here.objective + _slack(here):
             return there
-    return None
+    return here if fall < _COARSEST_ROUNDING else None
 
 
 def _leap(

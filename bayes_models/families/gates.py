@@ -104,8 +104,8 @@ def update_gate(logits: np.ndarray, stats: GateStats, prior: GatePrior) -> np.nd
         log_sizes = np.log(stats.assigned + (prior.pseudo_count + LEAST_COUNT))
         return log_sizes - log_sizes.sum() / len(log_sizes)
     slope = stats.assigned - stats.expected - prior.precision * logits
-    damping = prior.precision + 1e-11 * stats.total
-    step = np.linalg.solve(stats.curvature + damping * np.eye(slope.size), slope.ravel())
+    damping = prior.precision + 1e-11 * np.maximum(stats.total, np.diag(stats.curvature))
+    step = np.linalg.solve(stats.curvature + np.diag(damping), slope.ravel())
     moved = logits + step.reshape(logits.shape)
     return moved - moved.mean(axis=0)
 

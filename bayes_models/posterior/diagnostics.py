@@ -1,16 +1,17 @@
 """One verdict on a posterior, in plain words, from ArviZ's diagnostics of the aligned draws."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayes_models.em.climb import Point, Rows
-from bayes_models.errors import flatten, labels_of
+from bayes_models.errors import flatten, labels_of, largest_difference
 from bayes_models.family import Family, Named
 from bayes_models.fit import Fit
 from bayes_models.inputs.blocks import Blocks
-from bayes_models.numerics.tuples import stack
+from bayes_models.numerics.tuples import pick, stack
 from bayes_models.options import listing
 
 MOST_R_HAT = 1.01
@@ -18,6 +19,13 @@ LEAST_ESS = 400
 LEAST_BFMI = 0.3
 MOST_UNSURE = 0.01
 _SEPARATE_MODES_R_HAT = 1.2
+
+
+class Rivals(NamedTuple):
+    """How far below the best each optimum is that no draw came near, and how the first differs."""
+
+    gaps: list[float]
+    difference: str = ""
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,7 @@ def diagnose(
     stats: dict[str, np.ndarray],
     n_chains: int,
     unsure: float,
-    unvisited_gaps: list[float],
+    rivals: Rivals,
     moved: float,
 ) -> Diagnosis:
     divergences = int(np.sum(stats.get("diverging", 0)))
@@ -85,11 +93,12 @@ def diagnose(
         *_geometry_problems(stats, divergences),
         *fit.outcome.problems,
     ]
-    if unvisited_gaps:
+    if rivals.gaps:
         problems.append(
-            f"EM found a rival mode only {min(unvisited_gaps):.2g} nats below the best, and no "
-            "chain visited it, so these draws describe one of several explanations. Look at "
-            "restarts_, and try fewer components or a stronger prior."
+            f"EM found a rival mode only {min(rivals.gaps):.2g} nats below the best"
+            + f" (there, {rivals.difference})" * bool(rivals.difference)
+            + ", and no chain visited it, so these draws describe one of several explanations. "
+            "Try fewer components or a stronger prior."
         )
     if unsure > MOST_UNSURE:
         problems.append(
@@ -151,10 +160,10 @@ def _geometry_problems(stats: dict[str, np.ndarray], divergences: int) -> list[s
     return problems
 
 
-def unvisited_rivals(fit: Fit, point: Point, blocks: Blocks[Rows], values: Named) -> list[float]:
-    """The objective gaps of those rival optima that lie outside the range of the draws."""
+def unvisited_rivals(fit: Fit, point: Point, blocks: Blocks[Rows], values: Named) -> Rivals:
+    """Those rival optima that lie outside the range of the draws."""
     if not fit.rivals:
-        return []
+        return Rivals([])
     gaps, rivals = zip(*fit.rivals, strict=True)
     aligned = fit.family.align(stack(rivals), point)
     theirs, ours = flatten(fit.family.named(aligned, blocks)), flatten(values)
@@ -162,4 +171,8 @@ def unvisited_rivals(fit: Fit, point: Point, blocks: Blocks[Rows], values: Named
     outside = ((theirs < ours.min(axis=0) - margin) | (theirs > ours.max(axis=0) + margin)).any(
         axis=1
     )
-    return [gap for gap, is_outside in zip(gaps, outside, strict=True) if is_outside]
+    if not outside.any():
+        return Rivals([])
+    nearest = pick(aligned, int(np.where(outside, gaps, np.inf).argmin()))
+    difference = largest_difference(fit.family, [point.params, nearest], blocks)
+    return Rivals(np.array(gaps)[outside].tolist(), difference)

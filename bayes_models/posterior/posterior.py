@@ -68,7 +68,7 @@ class Posterior(Predictions):
     _draws: Params
     _values: Named
     _raw_values: Named
-    _rival_gaps: list[float]
+    _rivals: diagnostics.Rivals
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, eq=False, repr=False)(cls)  # freezing is not inherited
@@ -81,8 +81,8 @@ class Posterior(Predictions):
         values = raw = family.named(draws, blocks)
         if not all(map(np.array_equal, draws, sampled.draws)):
             raw = family.named(sampled.draws, blocks)
-        gaps = diagnostics.unvisited_rivals(fit, point, blocks, values)
-        return cls(fit, blocks, data, sampled, draws, values, raw, gaps)
+        rivals = diagnostics.unvisited_rivals(fit, point, blocks, values)
+        return cls(fit, blocks, data, sampled, draws, values, raw, rivals)
 
     def with_warning(self) -> Self:
         if not (diagnosis := self.diagnose()).ok:
@@ -184,7 +184,7 @@ class Posterior(Predictions):
         unsure = self._fit.family.unsure_share(self._draws)
         stats, n_chains = self._sampled.stats, self._sampled.n_chains
         return diagnostics.diagnose(
-            self._fit, self._convergence, stats, n_chains, unsure, self._rival_gaps, moved
+            self._fit, self._convergence, stats, n_chains, unsure, self._rivals, moved
         )
 
     def compare(self, prob: float = 0.89) -> pd.DataFrame:
@@ -312,7 +312,8 @@ class Posterior(Predictions):
         }
         facts = {
             "settings": sampled.settings,
-            "rival_gaps": self._rival_gaps,
+            "rival_gaps": self._rivals.gaps,
+            "rival_difference": self._rivals.difference,
         }
         save(path, self._fit, tree, arrays, facts)
 
@@ -331,7 +332,8 @@ class Posterior(Predictions):
         )
         data = Data(**rows) if (rows := saved.arrays("data")) else None
         draws, raw = kind(**saved.arrays("draws")), saved.arrays("raw_values")
-        return cls(fit, None, data, sampled, draws, values, raw, facts["rival_gaps"])
+        rivals = diagnostics.Rivals(facts["rival_gaps"], facts.get("rival_difference", ""))
+        return cls(fit, None, data, sampled, draws, values, raw, rivals)
 
     def __repr__(self) -> str:
         n_chains = self._sampled.n_chains

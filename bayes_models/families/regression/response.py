@@ -90,7 +90,7 @@ class Ties:
         if not len(held):
             return f"{facts} A normal density only approximates such data."
         return (
-            f"{facts} Component {held[0]} would have no noise left on tied rows, so its sigma is "
+            f"{facts} Component {held[0]} would shrink on to tied rows, so its sigma is "
             f"held at {self.least_sigma:.3g}, the least that this step can show. It describes "
             "the ties, not a regression line."
         )

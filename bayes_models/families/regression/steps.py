@@ -249,13 +249,14 @@ class RegressionSteps(MixtureFamily):
         return params.variance <= (1 + 1e-9) * self.least_variance
 
     def released(self, point: Point, limit: Callable[[Self], Point]) -> Self:
-        """The floor stays if a line would otherwise collapse on to ties. Where they are heavy it
-        also stays for as long as it is idle, to keep the sampler off them."""
+        """The floor stays where a line could pick out heavy ties, or would collapse on to any."""
         if not self.is_floored or self.ties is None:
+            return self
+        if self.ties.are_heavy and self.n_components > 1:
             return self
         free = replace(self, is_floored=False)
         if not self._held(point.params).any():
-            return self if self.ties.are_heavy and self.n_components > 1 else free
+            return free
         params, stats, _ = limit(replace(free, method="ml"))
         collapsed = params.variance < 1e-6 * self.least_variance
         on_ties = collapsed & (stats.sizes > self.n_coefficients + 0.5)
