@@ -48,8 +48,10 @@ def is_extreme(model, *data):
     return (np.minimum(p_values, 1 - p_values) < 0.005).any()
 
 
-def check_of_classes(rng, is_wrong):
-    return is_extreme(bm.BernoulliMixture(2, **QUIET), survey(rng, is_wrong, skips=True))
+def check_of_classes(skips):
+    return lambda rng, is_wrong: is_extreme(
+        bm.BernoulliMixture(2, **QUIET), survey(rng, is_wrong, skips)
+    )
 
 
 def check_of_pca(rng, is_wrong):
@@ -100,7 +102,8 @@ def verdict(rng, is_wrong):
 STUDIES = {
     "Largest bivariate residual, at 5% over all pairs": residuals(skips=False),
     "The same, with two items asked only after a yes": residuals(skips=True),
-    "Any predictive p-value within 0.005 of an end, same survey": check_of_classes,
+    "Any predictive p-value within 0.005 of an end, complete survey": check_of_classes(False),
+    "The same, with the skipped items": check_of_classes(True),
     "The same for PCA that lacks a component, with skips": check_of_pca,
     "Separation against a slope of 5 per sd, map": separation("map"),
     "Separation against a slope of 5 per sd, ml": separation("ml"),

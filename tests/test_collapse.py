@@ -89,6 +89,13 @@ def test_imputations_are_no_worse_than_column_means(kind, seed):
     assert model.noise_variance_ > 0.7
 
 
+@pytest.mark.parametrize(("n", "d"), [(25, 120), (60, 20)])
+def test_a_table_of_mere_noise_is_imputed_by_its_means(n, d):
+    X = with_holes(factors(n, d, 0, 9))
+    filled = bm.ProbabilisticPCA(2).fit(X).impute(X)
+    assert_allclose(filled, np.where(np.isnan(X), np.nanmean(X, axis=0), X), atol=1e-4)
+
+
 def test_components_that_the_cells_cannot_support_are_named():
     X = with_holes(factors(8, 200, 1, 0))
     with pytest.warns(bm.ModelWarning, match="support only 1 of the 4 components"):
@@ -128,9 +135,11 @@ def test_ard_on_a_wide_table_keeps_its_variance(n, d, share):
     signal = rng.normal(size=(n, 2)) @ rng.normal(size=(2, d))
     full = signal + rng.normal(size=(n, d))
     model = bm.BayesianPCA().fit(with_holes(full, share))
-    shares = PCA(2).fit(signal).explained_variance_ / full.var(axis=0, ddof=1).sum()
+    # Scant cells are integrated over, which takes the noise out of the leading eigenvalues.
+    leading = PCA(2).fit(signal if share else full).explained_variance_
+    shares = leading / full.var(axis=0, ddof=1).sum()
     assert model.n_components_ == 2
-    assert_allclose(model.explained_variance_ratio_, shares, rtol=0.1)
+    assert_allclose(model.explained_variance_ratio_, shares, rtol=0.1 if share else 1e-6)
     assert_allclose(model.transform(full).std(axis=0), 1, atol=0.1)
     assert model.sample(2000, 0).var(axis=0).sum() == pytest.approx(full.var(0).sum(), rel=0.1)
     if not share:

@@ -25,8 +25,9 @@ _MOST_ITERATIONS = 26_000
 _LEAST_ITERATIONS = 900
 # A pass over this many rows under one narrow component costs as much as its Python.
 _ROWS_WORTH_THE_OVERHEAD = 6000
-# Rounds without a better optimum after which the search ends, for each other optimum it has met.
-_PATIENCE, _MOST_PATIENCE = 3, 50
+# Rounds without a better optimum after which the search ends, for each sign that there is one.
+_PATIENCE, _MOST_PATIENCE = 4, 50
+_RECURRING, _SLOW_CLIMB = 3, 30
 _PARENTS = 10
 
 
@@ -69,7 +70,8 @@ def search_mixture(
         search.explore(draw_starts(n_init or (ROUND if family.n_components > 1 else 1)))
         if n_init is None and family.n_components > 1:
             _retune(search, climber.loosened())
-            _roam(search, draw_starts, replace(moves, family=search.smoothed))
+            one = float(pooled.stats.log_likelihood)
+            _roam(search, draw_starts, replace(moves, family=search.smoothed), one)
     family = _settle(search, climber.loosened() if init is None else climber)
 
     optima = [optimum.run for optimum in search.optima[:_FINALISTS]]
@@ -100,9 +102,11 @@ def _pooled_fit(family: Any, rows: Rows) -> Point:
     return Point(params, smoothed.e_step(params, rows), np.nan)
 
 
-def _roam(search: Search, draw_starts: Callable[[int], list[Params]], moves: Moves) -> None:
-    """Three rounds of moves to one of fresh starts, until the best optimum has long stood. The
-    more optima there are, the smaller the best one's basin may be, and the longer that is."""
+def _roam(
+    search: Search, draw_starts: Callable[[int], list[Params]], moves: Moves, one: float
+) -> None:
+    """Three rounds of moves to one of fresh starts, until the best optimum has long stood.
+    ``one`` is the log-likelihood of a single component."""
     rng, rows, size = moves.rng, moves.rows, moves.family.n_components
     work = len(getattr(rows, "y", rows.weights)) * (size + size_of(search.best.point.params) / 800)
     budget = max(_MOST_ITERATIONS / (1 + work / _ROWS_WORTH_THE_OVERHEAD), _LEAST_ITERATIONS)
@@ -121,11 +125,24 @@ def _roam(search: Search, draw_starts: Callable[[int], list[Params]], moves: Mov
         idle += 1
         if search.is_better(search.best, record):
             idle, record = 0, search.best
-        patience = min(_PATIENCE * (len(search.optima) - 1) + 1, _MOST_PATIENCE)
         spent = (search.n_iterations + moves.n_passes) / budget
         # A search that is still finding better optima may overrun.
-        if idle >= patience or spent > (1 if idle > 1 else 2):
+        if idle >= _patience(search, one, size) or spent > (1 if idle > 1 else 2):
             return
+
+
+def _patience(search: Search, one: float, size: int) -> int:
+    """The more optima there are, the smaller the best one's basin may be. But beside one that
+    keeps recurring, those that waste a good part of a component are no sign of a better one.
+    Slow climbs are: components that overlap can share out the rows in many ways."""
+    best, *others = (optimum.run.point for optimum in search.optima)
+    near, arrivals = others, search.optima[0].arrivals
+    if len(arrivals) >= _RECURRING:
+        worth = (best.stats.log_likelihood - one) / size
+        near = [each for each in others if best.objective - each.objective < worth / 4]
+    is_slow = any(len(run.history) > _SLOW_CLIMB for run in arrivals)
+    signs = len(near) + is_slow * max(size - 3, 0)
+    return min(1 + _PATIENCE * signs + min(len(others) - len(near), 2), _MOST_PATIENCE)
 
 
 def _limit(search: Search, family: Steps) -> Point:

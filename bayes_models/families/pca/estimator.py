@@ -114,6 +114,7 @@ class ProbabilisticPCA(LinearGaussian):
     """x = W z + mean + noise, with z and the noise isotropic normals (PRML 12.2).
 
     The estimate is maximum likelihood: in closed form on complete data, by exact EM otherwise.
+    Where a column has too few observed cells for that, it is variational (Bishop 1999).
 
     Parameters
     ----------
@@ -149,7 +150,8 @@ class BayesianPCA(LinearGaussian):
     """Probabilistic PCA that finds its own rank, by a precision on each column of W (PRML 12.2.3).
 
     The options and attributes are those of ``ProbabilisticPCA``. ``n_components`` is the most
-    columns allowed, by default min(N - 1, D) - 1. Pruned columns of ``loadings_`` are zero.
+    columns allowed, by default min(N - 1, D) - 1. Pruned columns of ``loadings_`` are zero. ARD
+    chooses the rank, and the estimate is then ``ProbabilisticPCA``'s at that rank.
 
     Attributes
     ----------

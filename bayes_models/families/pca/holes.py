@@ -15,9 +15,10 @@ from bayes_models.inputs.blocks import Blocks
 from bayes_models.numerics.primitives import outer_columns
 from bayes_models.numerics.tuples import add
 
-# With this many observed cells for each parameter of a column, maximum likelihood understates the
-# noise by a tenth at most.
-_AMPLE = 10
+# Observed cells in a column for each of its parameters. Maximum likelihood understates the noise by
+# about the inverse of that. Where it was asked for it is kept longer than after ARD; and short of
+# ample cells it imputes a table of mere noise worse than the column means do.
+_SCANT, _SCANT_AFTER_ARD, _AMPLE = 5, 10, 20
 # Filling holes with means inflates the noise, under which ARD would prune real components at once.
 _WARM_UP = Climber(max_iter=10, tol=1e-4, accelerate=True)
 _N_ANCHORS = 4
@@ -35,9 +36,6 @@ class Holes:
     mean: np.ndarray
     least_seen: float
     seen: np.ndarray
-
-    def is_ample(self, rank: int) -> bool:
-        return self.least_seen >= _AMPLE * (rank + 1)
 
     def start(self, rank: int) -> Params:
         """From the filled table. Where rows see different stretches of columns, that mirrors one
@@ -73,13 +71,16 @@ class Holes:
         belief = Belief.around(warm.point.params, self.family.count)
         return self._rough.run(Variational(), [belief], blocks)[0].point.params
 
-    def fit(self, start: Params) -> Run:
-        """Maximum likelihood if the cells are ample, and otherwise the variational estimate."""
-        if self.is_ample(len(start.loadings)):
-            (run,) = self.climber.run(self.family, [start], self.blocks)
-        else:
+    def fit(self, start: Params, after_ard: bool) -> tuple[Run, bool]:
+        """Maximum likelihood unless it is unsafe; and whether the estimate is variational."""
+        support = self.least_seen / (len(start.loadings) + 1)
+        if support < (_SCANT_AFTER_ARD if after_ard else _AMPLE):
             belief = self.with_ard(start, self.blocks)
-            (run,) = self.climber.run(Variational(), [belief], self.blocks)
+            if after_ard or support < _SCANT or not belief.loadings.any():
+                return self._padded(self.climber.run(Variational(), [belief], self.blocks)[0]), True
+        return self._padded(self.climber.run(self.family, [start], self.blocks)[0]), False
+
+    def _padded(self, run: Run) -> Run:
         mean, loadings, noise, _ = run.point.params
         loadings = np.pad(loadings, [(0, self.family.size - len(loadings)), (0, 0)])
         params = Params(mean, loadings, noise, np.zeros(0))

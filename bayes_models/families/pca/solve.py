@@ -78,8 +78,7 @@ def solve(
         else:
             start = given._replace(column_variances=np.zeros(0))
             start = without_pruned(holes.with_ard(start, blocks).point()) if ard else start
-        run = holes.fit(start)
-        is_variational = not holes.is_ample(len(start.loadings))
+        run, is_variational = holes.fit(start, ard)
         family = replace(family, shrinks=False, is_variational=is_variational)
     return _solution(family, blocks, run, _notes(family, redundant))
 
