@@ -1,13 +1,73 @@
-"""How often default settings reach each known answer, and whether the bootstrap holds its level."""
+"""How often default settings reach the best optimum or the true rank, and the bootstrap's level.
+
+python benchmarks/search.py [real_ml] [real_map] [optima] [ranks] [bootstrap]
+"""
 
 import sys
+import time
 import warnings
 
 import numpy as np
-from common import header, latent_classes, low_rank, row
+import pandas as pd
+import references
+from common import duration, header, latent_classes, low_rank, row
+from tables import HELD_OUT
 
 import bayes_models as bm
 from bayes_models import datasets
+
+# Two climbs that stop on one flat peak differ by up to this many nats.
+SAME_HEIGHT = 0.02
+
+
+def objective(model, X, sample_weight=1.0, y=None):
+    """What ``plain_em`` maximises, from the fitted attributes."""
+    if model.method == "ml":
+        return model.log_likelihood_
+    total, weights = (
+        model.log_likelihood_ + np.log(model.weights_).sum(),
+        pd.Series(sample_weight, X.index),
+    )
+    for name in X:
+        counts = weights.groupby(X[name]).sum().to_numpy()
+        counts = counts + 1 / len(counts)
+        total += (np.log(np.asarray(model.probabilities_[name])) @ counts).sum() / counts.sum()
+    return total
+
+
+def real_tables(method, n_seeds=20):
+    """Against the best of the plain starts, which ``references.py`` records."""
+    known, results = references.recorded(), {}
+    for name, data, size, own_method in references.cases():
+        if own_method != method:
+            continue
+        kind = bm.RegressionMixture if "y" in data else bm.CategoricalMixture
+        start = time.process_time()
+        fits = [
+            kind(size, method=method, random_state=seed, n_jobs=1, progressbar=False).fit(**data)
+            for seed in range(n_seeds)
+        ]
+        seconds = (time.process_time() - start) / n_seeds
+        best = known[f"{name}, K={size}, {method}"]["best"]
+        gaps = np.array([objective(fit, **data) - best for fit in fits])
+        results.setdefault(name, []).append((gaps, seconds))
+    header("Table", "Held out", f"Reached at K = 3 to 6, of {n_seeds}", "Worst miss", "Mean fit")
+    for name, by_size in results.items():
+        gaps, seconds = map(np.array, zip(*by_size, strict=True))
+        hits = ", ".join(map(str, (gaps > -SAME_HEIGHT).sum(axis=1)))
+        worst = f"{-gaps.min():.2f}" * bool(gaps.min() <= -SAME_HEIGHT)
+        row(name, "yes" * (name in HELD_OUT), hits, worst, duration(seconds.mean()))
+    gaps = np.array([gaps for by_size in results.values() for gaps, _ in by_size])
+    reached, beaten = (gaps > -SAME_HEIGHT).mean(), (gaps > SAME_HEIGHT).mean()
+    print(f"\nReached in {reached:.1%} of the runs, and beaten in {beaten:.1%}.")
+
+
+def real_ml():
+    real_tables("ml")
+
+
+def real_map():
+    real_tables("map")
 
 
 def known_answers():
@@ -74,6 +134,7 @@ def ranks():
         "Figure 12.14, 300 x 10": (lambda seed: datasets.make_low_rank(random_state=seed), 3),
         "100 x 10": (lambda seed: low_rank(100, 10, 3, seed=seed), 3),
         "100 x 10, 20% missing": (lambda seed: low_rank(100, 10, 3, 0.2, seed), 3),
+        "300 x 100, 90% missing": (lambda seed: low_rank(300, 100, 3, 0.9, seed), 3),
         "20 x 50": (lambda seed: low_rank(20, 50, 3, seed=seed), 3),
         "Pure noise, 100 x 10": (lambda seed: low_rank(100, 10, 0, seed=seed), 0),
     }
@@ -103,6 +164,6 @@ def bootstrap(n_data_sets=200, true_sizes=(1, 2)):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for study in optima, ranks, bootstrap:
+    for study in real_ml, real_map, optima, ranks, bootstrap:
         if study.__name__ in sys.argv[1:] or not sys.argv[1:]:
             study()

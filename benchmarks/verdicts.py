@@ -49,9 +49,10 @@ def is_extreme(model, *data):
 
 
 def check_of_classes(skips):
-    return lambda rng, is_wrong: is_extreme(
-        bm.BernoulliMixture(2, **QUIET), survey(rng, is_wrong, skips)
-    )
+    def fires(rng, is_wrong):
+        return is_extreme(bm.BernoulliMixture(2, **QUIET), survey(rng, is_wrong, skips))
+
+    return fires
 
 
 def check_of_pca(rng, is_wrong):

@@ -49,6 +49,7 @@ def low_rank(n=100, d=10, seed=0, rank=3):
 def _table():
     (B, z), (C, w), (X, y), (age, height, groups) = binary(), categorical(), lines(), curves()
     P = 10 + low_rank(80, 5, rank=2)
+    rating = np.round(np.random.default_rng(1).normal(6 * B[:, 0] + 0.5 * z))
     covariates = pd.DataFrame({"z": z, "site": np.resize(["a", "b", "c"], len(z))})
     regression, experts = bm.RegressionMixture, bm.MixtureOfExperts
     own_prior = {"weights": 3, "means": (2, 1.2)}
@@ -70,6 +71,7 @@ def _table():
             regression(2, noise="component", degree=2, prior=fixed_prior),
             {"X": X, "y": y},
         ),
+        "regression-tied": (regression(2, noise="component"), {"X": z[:, None], "y": rating}),
         "regression-grouped": (regression(2, degree=2), {"X": age, "y": height, "groups": groups}),
         "experts": (experts(2, noise="component"), {"X": X, "y": y}),
         "experts-ml-gate": (experts(2, method="ml", gate=[0]), {"X": X, "y": y}),

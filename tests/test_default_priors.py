@@ -134,3 +134,12 @@ def test_the_item_prior_adds_one_row_like_the_data_unless_it_is_set():
     assert_allclose(bm.BernoulliMixture(1).fit(X).means_[0], ones / 200, atol=2e-5)
     even = bm.BernoulliMixture(1, prior={"means": 1.5}).fit(X)
     assert_allclose(even.means_[0], (ones + 0.5) / 201)
+
+
+def test_the_changelogs_priors_give_the_first_releases_estimates(carcinoma):
+    classes = bm.BernoulliMixture(3, prior={"means": 1.5}, random_state=0).fit(carcinoma)
+    assert classes.log_likelihood_ == pytest.approx(-298.8204, abs=1e-4)
+    runs, prior = bm.datasets.load_ethanol(), {"intercept": 2.5, "coef": 2.5, "gate": 5}
+    experts = bm.MixtureOfExperts(2, degree=2, prior=prior, random_state=0)
+    experts.fit(runs[["Equivalence"]], runs["NO"])
+    assert experts.log_likelihood_ == pytest.approx(-30.784, abs=1e-4)

@@ -21,8 +21,8 @@ from bayes_models.posterior import compiled, nuts
 class Tie:
     """A fit beside its graph, which runs uncompiled. Rows carry weights."""
 
-    def __init__(self, name):
-        model, data = case(name)
+    def __init__(self, name, **options):
+        model, data = case(name, **options)
         weights = np.random.default_rng(0).integers(1, 4, len(data["X"]))
         self.fit = model.fit(**data, sample_weight=weights)._fit
         self.family, self.blocks = self.fit.family, self.fit.training()
@@ -79,6 +79,17 @@ def test_the_objective_is_the_graphs_logp(name):
         (totals,) = evaluate(t.family.e_step, [params], t.blocks)
         objective = totals.log_likelihood + t.family.log_prior(params)
         assert objective == pytest.approx(t.maximised(params), rel=1e-10)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", ["ard", "ard-holes"])
+def test_the_books_ard_mode_is_a_mode_of_the_graph(name):
+    t = Tie(name, tol=0, accelerate=False, max_iter=12_000)
+    assert t.is_ard
+    density = t.family.density(t.point, "map")
+    for direction in np.random.default_rng(2).normal(size=(3, len(density.origin))) * density.units:
+        found = slope(lambda at: t.maximised(density.params_at(at)), density.origin, direction)
+        assert abs(found) < 0.02
 
 
 @every_case
