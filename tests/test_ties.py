@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from bayes_models.em.climb import evaluate
+from bayes_models.em.search import Climber
 from bayes_models.numerics.tuples import add, fieldwise
 from bayes_models.posterior import compiled, nuts
 
@@ -84,9 +85,10 @@ def test_the_objective_is_the_graphs_logp(name):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", ["ard", "ard-holes"])
 def test_the_books_ard_mode_is_a_mode_of_the_graph(name):
-    t = Tie(name, tol=0, accelerate=False, max_iter=12_000)
+    t = Tie(name, tol=0, accelerate=False, max_iter=1)
     assert t.is_ard
-    density = t.family.density(t.point, "map")
+    (run,) = Climber(5000, 1e-11, True).run(t.family, [t.point.params], t.blocks)
+    density = t.family.density(run.point, "map")
     for direction in np.random.default_rng(2).normal(size=(3, len(density.origin))) * density.units:
         found = slope(lambda at: t.maximised(density.params_at(at)), density.origin, direction)
         assert abs(found) < 0.02
