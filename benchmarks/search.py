@@ -31,7 +31,7 @@ def objective(model, X, sample_weight=1.0, y=None):
     for name in X:
         counts = weights.groupby(X[name]).sum().to_numpy()
         counts = counts + 1 / len(counts)
-        total += (np.log(np.asarray(model.probabilities_[name])) @ counts).sum() / counts.sum()
+        total += (np.log(np.asarray(model.probabilities_[str(name)])) @ counts).sum() / counts.sum()
     return total
 
 

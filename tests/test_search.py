@@ -25,6 +25,19 @@ def test_the_best_of_thousands_of_plain_starts_is_reached(seed, tone):
     assert bm.RegressionMixture(4, **options).fit(*tone).log_likelihood_ > 191.56
 
 
+def test_rows_that_prop_up_their_own_class_are_moved():
+    """The value is the best log posterior of 2,000 plain starts, without its constant."""
+    pixels = bm.datasets.load_digits()[0]
+    pixels = pixels[:, pixels.any(axis=0)]
+    model = bm.BernoulliMixture(6, random_state=200).fit(pixels)
+    rates, means = (pixels.sum(axis=0) + 0.5) / (len(pixels) + 1), model.means_
+    prior = (
+        np.log(model.weights_).sum()
+        + (np.log(means) @ rates + np.log1p(-means) @ (1 - rates)).sum()
+    )
+    assert model.log_likelihood_ + prior > -166362.8158
+
+
 def test_recurrence_is_the_share_of_independent_starts_that_agree():
     model = bm.CategoricalMixture(6, method="ml", random_state=0).fit(bm.datasets.load_soybean())
     reached, polished = recurrence(model._fit.outcome.restarts)

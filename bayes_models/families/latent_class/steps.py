@@ -18,6 +18,7 @@ from bayes_models.families.gates import (
 from bayes_models.families.latent_class import equations
 from bayes_models.families.latent_class.equations import Params, Rows, Setup, Stats, item_totals
 from bayes_models.families.latent_class.identification import count_parameters
+from bayes_models.families.latent_class.reassign import reassigned, self_support
 from bayes_models.families.mixture import MixtureFamily
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.data import Chunk, Data
@@ -210,6 +211,11 @@ class CategoricalSteps(MixtureFamily):
         background = (like.probabilities + self._default_concentration() - 1) / 2
         pull = 10 ** rng.uniform(-1, 0.7, (len(chosen), 1))
         return self._normalised(like.gate, background + pull * (picks @ rows.indicators.T))
+
+    def own_moves(self, params: Params, rows: Rows, rng: np.random.Generator) -> list[Params]:
+        if self_support(params, rows) < 1:
+            return []
+        return [reassigned(params, rows, self.setup, rng)]
 
     def n_parameters(self, params: Params | None = None) -> int:
         return int(self.gate.n_parameters + self.n_components * (self.sizes - 1).sum())
