@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import bayes_models as bm
-from bayes_models.families.latent_class import family as latent_class
+from bayes_models.families.latent_class import steps as latent_class
 from bayes_models.numerics.tuples import unstack
 
 tolerates_warnings = pytest.mark.filterwarnings("ignore::bayes_models.ModelWarning")

@@ -17,11 +17,16 @@ from bayes_models.families.latent_class.equations import (
 )
 
 _N_SWEEPS = 12
+_LEAST_COMMON = 5
 
 
-def self_support(params: Params, rows: Rows) -> float:
-    """About how many nats a row adds to its own density in a class of average size."""
-    return params.probabilities.size / 2 / rows.weights.sum()
+def self_support(level_counts: np.ndarray, n_items: int, n_classes: int, n_rows: float) -> float:
+    """About how many nats a row adds to its own density in a class of average size.
+
+    Rare levels are left out: rows moved on their evidence follow chance, and end in wrong classes.
+    """
+    n_free = (level_counts >= _LEAST_COMMON * n_classes).sum() - n_items
+    return n_free * n_classes / n_rows
 
 
 def reassigned(params: Params, rows: Rows, setup: Setup, rng: np.random.Generator) -> Params:

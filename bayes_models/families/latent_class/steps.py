@@ -213,7 +213,8 @@ class CategoricalSteps(MixtureFamily):
         return self._normalised(like.gate, background + pull * (picks @ rows.indicators.T))
 
     def own_moves(self, params: Params, rows: Rows, rng: np.random.Generator) -> list[Params]:
-        if self_support(params, rows) < 1:
+        sizes = len(self.sizes), self.n_components, rows.weights.sum()
+        if self_support(_level_counts(rows), *sizes) < 1:
             return []
         return [reassigned(params, rows, self.setup, rng)]
 

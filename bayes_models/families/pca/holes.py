@@ -16,9 +16,9 @@ from bayes_models.numerics.primitives import outer_columns
 from bayes_models.numerics.tuples import add
 
 # Observed cells in a column for each of its parameters. Maximum likelihood understates the noise by
-# about the inverse of that. Where it was asked for it is kept longer than after ARD; and short of
-# ample cells it imputes a table of mere noise worse than the column means do.
-_SCANT, _SCANT_AFTER_ARD, _AMPLE = 5, 10, 20
+# about the inverse of that, and short of ample cells it imputes worse than the variational fit.
+# Where it was asked for, it is kept until the cells are scant or hold nothing but noise.
+_SCANT, _AMPLE = 5, 20
 # Filling holes with means inflates the noise, under which ARD would prune real components at once.
 _WARM_UP = Climber(max_iter=10, tol=1e-4, accelerate=True)
 _N_ANCHORS = 4
@@ -74,7 +74,7 @@ class Holes:
     def fit(self, start: Params, after_ard: bool) -> tuple[Run, bool]:
         """Maximum likelihood unless it is unsafe; and whether the estimate is variational."""
         support = self.least_seen / (len(start.loadings) + 1)
-        if support < (_SCANT_AFTER_ARD if after_ard else _AMPLE):
+        if support < _AMPLE:
             belief = self.with_ard(start, self.blocks)
             if after_ard or support < _SCANT or not belief.loadings.any():
                 return self._padded(self.climber.run(Variational(), [belief], self.blocks)[0]), True
