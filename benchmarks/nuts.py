@@ -58,22 +58,22 @@ def ard_by_hand(family, X):
 
 CASES = {
     "Bernoulli, carcinoma, K=3": (
-        bm.BernoulliMixture(3),
+        bm.BernoulliMixture(3, prior={"means": 1.5}),
         bernoulli_by_hand,
         lambda: [bm.datasets.load_carcinoma()],
     ),
     "Bernoulli, 10,000 x 12, K=3": (
-        bm.BernoulliMixture(3),
+        bm.BernoulliMixture(3, prior={"means": 1.5}),
         bernoulli_by_hand,
         lambda: [latent_classes(10_000, 12, 3)],
     ),
     "Regression, 500 x 2, K=3": (
-        bm.RegressionMixture(3),
+        bm.RegressionMixture(3, prior={"intercept": 2.5, "coef": 2.5}),
         regression_by_hand,
         lambda: regressions(500, 2, 3),
     ),
     "Regression, 30,000 x 2, K=3": (
-        bm.RegressionMixture(3),
+        bm.RegressionMixture(3, prior={"intercept": 2.5, "coef": 2.5}),
         regression_by_hand,
         lambda: regressions(30_000, 2, 3),
     ),

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import bayes_models as bm
 
-FIXTURES = Path(__file__).parent / "saved" / "v1"
+FIXTURES = Path(__file__).parent / "saved"
 
 
 def public_state(model):
@@ -71,9 +71,10 @@ def test_a_posterior_comes_back_whole(name, tmp_path):
 
 @pytest.mark.parametrize("name", ONE_PER_FAMILY)
 @pytest.mark.parametrize("kind", ["fit", "posterior"])
-def test_version_1_files_still_open(name, kind):
-    saved = bm.load(FIXTURES / f"{name}.{kind}.nc")
-    expected = pd.read_csv(FIXTURES / "scores.csv", index_col=0).loc[name, kind]
+@pytest.mark.parametrize("version", ["v1", "v1.1"])
+def test_files_of_each_version_still_open(name, kind, version):
+    saved = bm.load(FIXTURES / version / f"{name}.{kind}.nc")
+    expected = pd.read_csv(FIXTURES / version / "scores.csv", index_col=0).loc[name, kind]
     assert_allclose(saved.score(**case(name)[1]), expected, rtol=1e-9)
     assert len(saved.summary() if kind == "fit" else saved.compare())
 
