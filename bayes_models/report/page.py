@@ -81,7 +81,7 @@ def opening(fit: Fit, verdict: str) -> Page:
     page.section("Model and priors")
     page.bullets(words.model)
     maximised = "EM maximised the likelihood. The priors, for sampling only:"
-    page.text(maximised if fit.family.target == "ml" else "The priors:")
+    page.text(maximised if fit.outcome.options.get("method") == "ml" else "The priors:")
     page.bullets(words.priors)
     return page
 
