@@ -27,11 +27,16 @@ def flatten(values: Named) -> np.ndarray:
     return np.hstack([value.reshape(len(value), -1) for value in values.values()])
 
 
+def all_labels(family: Family, values: Named) -> list[str]:
+    """One for each column of ``flatten(values)``."""
+    return [label for name in values for label in labels_of(family, name)]
+
+
 def largest_difference(family: Family, pair: list[Params], blocks: Blocks[Rows]) -> str:
     """Words on where the second of two aligned fits differs most from the first."""
     values = family.named(stack(pair), blocks)
     ours, theirs = flatten(values)
-    labels = [label for name in values for label in labels_of(family, name)]
+    labels = all_labels(family, values)
     # Shares and probabilities are on one scale already; other entries go by their own size.
     sizes = np.maximum(np.abs(ours) + np.abs(theirs), 1)
     farthest = np.sort(np.argsort(-np.abs(ours - theirs) / sizes, kind="stable")[:3])
@@ -41,7 +46,7 @@ def largest_difference(family: Family, pair: list[Params], blocks: Blocks[Rows])
 def estimate_table(family: Family, estimates: Named) -> pd.DataFrame:
     """The estimates, one to a row, with standard errors yet to be filled in."""
     values = np.concatenate([value.ravel() for value in estimates.values()])
-    labels = [label for name in estimates for label in labels_of(family, name)]
+    labels = all_labels(family, estimates)
     return pd.DataFrame({"estimate": values, "se": np.nan, "note": ""}, index=labels)
 
 

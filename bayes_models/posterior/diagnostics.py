@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_models.em.climb import Point, Rows
-from bayes_models.errors import flatten, labels_of, largest_difference
+from bayes_models.errors import all_labels, flatten, largest_difference
 from bayes_models.family import Family, Named
 from bayes_models.fit import Fit
 from bayes_models.inputs.blocks import Blocks
@@ -68,7 +68,7 @@ def convergence_table(family: Family, values: Named, n_chains: int) -> pd.DataFr
     by_chain = flat[:, varies].T.reshape(varies.sum(), n_chains, len(flat) // n_chains)
     table = pd.DataFrame(
         np.nan,
-        index=[label for name in values for label in labels_of(family, name)],
+        index=all_labels(family, values),
         columns=["r_hat", "ess_bulk"],
     )
     if varies.any():

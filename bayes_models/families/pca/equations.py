@@ -181,17 +181,12 @@ def m_step(params: Params, stats: Stats) -> Params:
     )
 
 
-def latent_shape(stats: Stats) -> tuple[np.ndarray, np.ndarray]:
-    """The fitted mean of z, and the symmetric root of its covariance."""
+def expand(params: Params, stats: Stats) -> Params:
+    """Parameter expansion (Liu, Rubin and Wu 1998): fold the shape of z into the model."""
     moments = stats.latent_moments / stats.n_obs
     shift = moments[-1, :-1]
     spreads, axes = np.linalg.eigh(moments[:-1, :-1] - np.outer(shift, shift))
-    return shift, (axes * np.sqrt(np.maximum(spreads, 0))) @ axes.T
-
-
-def expand(params: Params, stats: Stats) -> Params:
-    """Parameter expansion (Liu, Rubin and Wu 1998): fold the shape of z into the model."""
-    shift, root = latent_shape(stats)
+    root = (axes * np.sqrt(np.maximum(spreads, 0))) @ axes.T
     return params._replace(
         mean=params.mean + shift @ params.loadings, loadings=root @ params.loadings
     )

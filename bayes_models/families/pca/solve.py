@@ -64,10 +64,10 @@ def solve(
         start = given or _first_guess(family, shape, mean, found.moments, redundant)
         (run,) = climber.run(family, [start], blocks)
     elif sample is None and not (ard and given):
+        start = given or _first_guess(family, shape, mean, found.moments, redundant)
         if ard:
-            chosen = _first_guess(family, shape, mean, found.moments, redundant)
-            given = shape.fit(mean, len(without_pruned(chosen).loadings), family.size)
-        (run,) = climber.run(plain, [given or shape.fit(mean, family.size, family.size)], blocks)
+            start = shape.fit(mean, len(without_pruned(start).loadings), family.size)
+        (run,) = climber.run(plain, [start], blocks)
         family = replace(family, shrinks=False)
     else:
         least_seen = np.inf if sample is None else found.moments.weight.min()
