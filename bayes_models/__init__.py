@@ -1,24 +1,20 @@
 """Latent-variable models from Bishop's PRML: PyMC graphs, fast EM and aligned NUTS draws."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from bayes_models.support.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from bayes_models import datasets
-    from bayes_models.families import (
-        BayesianPCA,
-        BernoulliMixture,
-        CategoricalMixture,
-        MixtureOfExperts,
-        ProbabilisticPCA,
-        RegressionMixture,
-        load,
-    )
-    from bayes_models.options import ModelWarning
+    from bayes_models.estimators.latent_classes import BernoulliMixture, CategoricalMixture
+    from bayes_models.estimators.loading import load
+    from bayes_models.estimators.pca import BayesianPCA, ProbabilisticPCA
+    from bayes_models.estimators.regressions import MixtureOfExperts, RegressionMixture
+    from bayes_models.estimators.selection import Selection, select
     from bayes_models.posterior.posterior import Posterior
-    from bayes_models.selection import Selection, select
+    from bayes_models.support.options import ModelWarning
 
-__version__ = "0.1.0"
 __all__ = [
     "BayesianPCA",
     "BernoulliMixture",
@@ -35,20 +31,24 @@ __all__ = [
 ]
 
 # Names load on first use, so that ``bayes-models --help`` waits for no scientific library.
-_OUTSIDE_FAMILIES = {
-    "ModelWarning": "options",
-    "Posterior": "posterior.posterior",
-    "Selection": "selection",
-    "select": "selection",
+_MODULES = {
+    "estimators.latent_classes": ("BernoulliMixture", "CategoricalMixture"),
+    "estimators.regressions": ("RegressionMixture", "MixtureOfExperts"),
+    "estimators.pca": ("ProbabilisticPCA", "BayesianPCA"),
+    "estimators.loading": ("load",),
+    "estimators.selection": ("select", "Selection"),
+    "posterior.posterior": ("Posterior",),
+    "support.options": ("ModelWarning",),
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+def __getattr__(name: str) -> object:
     if name == "datasets":
         return import_module(f"{__name__}.datasets")
-    return getattr(import_module(f"{__name__}.{_OUTSIDE_FAMILIES.get(name, 'families')}"), name)
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

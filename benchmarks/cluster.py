@@ -39,7 +39,7 @@ def cluster(**options):
 def pass_cost(model, *data):
     fit = seconds(lambda: model.fit(*data), 1)[1]._fit
     blocks = fit.training()
-    cost, (stats,) = seconds(lambda: evaluate(fit.family.e_step, [fit.params], blocks), 9)
+    cost, (stats,) = seconds(lambda: evaluate(fit.model.e_step, [fit.params], blocks), 9)
     return cost, len(pickle.dumps(fit.params)), len(pickle.dumps(stats))
 
 

@@ -33,7 +33,7 @@ def regression_by_hand(family, X, y):
         pm.Normal("level", 0, 2.5, shape=k),
         pm.Normal("slopes", 0, 2.5, shape=(k, X.shape[1])),
     )
-    precision = pm.Gamma("precision", *family.precision_prior)
+    precision = pm.Gamma("precision", *family.components[0].precision_prior)
     mean = level + ((X - X.mean(axis=0)) / X.std(axis=0)) @ slopes.T
     pm.NormalMixture("y", weights, mean, precision**-0.5, observed=(y - y.mean()) / y.std())
     coef = pm.Deterministic("coef", slopes * y.std() / X.std(axis=0), dims=("component", "term"))
@@ -95,7 +95,7 @@ def measure(name, side, draws):
         post = model.fit(*data).sample_posterior(**short)
         elapsed = time.perf_counter() - start
     else:
-        family = model.fit(*data)._fit.family
+        family = model.fit(*data)._fit.model
         start = time.perf_counter()
         with pm.Model(coords=family.coords()):
             by_hand(family, *data)

@@ -1,15 +1,55 @@
 """Simulated data, and the one table of configurations that drives the shared tests."""
 
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
 
 import bayes_models as bm
+from bayes_models.estimators.latent_classes import LatentClasses
+from bayes_models.inputs.items import ItemCoding
+from bayes_models.inputs.table import Columns
+from bayes_models.mixture.components.categorical import Bernoulli
+
+
+def documented_component():
+    """The example of docs/architecture.md, as a module."""
+    page = (Path(__file__).parents[1] / "docs" / "architecture.md").read_text("utf-8")
+    module = sys.modules["exponential"] = ModuleType("exponential")
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], vars(module))
+    return module
+
+
+exponential = documented_component()
+
+
+class ItemsAndWaits(LatentClasses):
+    """A product of two components. The last two columns are waiting times."""
+
+    def _components(self, source, prior):
+        names, named = source.header.X.columns.names, source.header.X.columns.named
+        items = Bernoulli(Columns(names[:-2], named), ItemCoding(((0, 1),) * (len(names) - 2)))
+        return NamedWaits(Columns(names[-2:], named), (2.0, 3.0), 1.0), items
+
+
+class NamedWaits(exponential.Exponential):
+    def declare(self):
+        return (replace(super().declare()[0], dim="wait"),)
 
 
 def with_holes(X, share=0.2, seed=1):
     return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)
+
+
+def members(rng, member, n_items=8):
+    """Items that rows mostly have if they are a ``member``, and mostly lack if not."""
+    return (rng.random((len(member), n_items)) < np.where(member[:, None], 0.85, 0.15)).astype(int)
 
 
 def binary(n=150, d=6, seed=0):
@@ -41,6 +81,22 @@ def curves(n_groups=40, seed=0):
     return age[:, None], rng.normal(mean, 0.6), groups
 
 
+def panel(n_groups=70, seed=0):
+    """Subjects in shuffled rows, each with one class that its own covariate predicts."""
+    rng = np.random.default_rng(seed)
+    groups = rng.permutation(np.repeat(np.arange(n_groups), rng.integers(1, 5, n_groups)))
+    z = rng.normal(size=n_groups)
+    first = (rng.random(n_groups) < 1 / (1 + np.exp(-0.5 - z)))[groups]
+    age = rng.uniform(0, 4, len(groups))
+    return {
+        "items": members(rng, first, 4).astype(float),
+        "waits": rng.exponential(np.where(first[:, None], [1, 6], [5, 1])),
+        "age": age[:, None],
+        "y": rng.normal(np.where(first, 1 + age, 3 - 0.5 * age), 0.7),
+        "unit": {"groups": groups, "covariates": z[groups]},
+    }
+
+
 def low_rank(n=100, d=10, seed=0, rank=3):
     rng = np.random.default_rng(seed)
     return rng.normal(size=(n, rank)) @ rng.uniform(-5, 5, (rank, d)) + rng.normal(size=(n, d))
@@ -54,12 +110,15 @@ def _table():
     regression, experts = bm.RegressionMixture, bm.MixtureOfExperts
     own_prior = {"weights": 3, "means": (2, 1.2)}
     fixed_prior = {"noise": 0.4, "noise_count": 3, "coef": 1, "location": 2, "scale": 7}
+    G = panel()
+    unit, gated = G["unit"], np.column_stack([G["age"], G["unit"]["covariates"]])
     return {
         "bernoulli": (bm.BernoulliMixture(2), {"X": B}),
         "bernoulli-one": (bm.BernoulliMixture(1), {"X": B}),
         "bernoulli-ml": (bm.BernoulliMixture(2, method="ml"), {"X": B}),
         "bernoulli-holes": (bm.BernoulliMixture(2, prior=own_prior), {"X": with_holes(B)}),
         "bernoulli-covariates": (bm.BernoulliMixture(2), {"X": B, "covariates": covariates}),
+        "bernoulli-holes-grouped": (bm.BernoulliMixture(2), {"X": with_holes(G["items"]), **unit}),
         "categorical": (bm.CategoricalMixture(2), {"X": C}),
         "categorical-holes-covariates": (
             bm.CategoricalMixture(2),
@@ -73,8 +132,18 @@ def _table():
         ),
         "regression-tied": (regression(2, noise="component"), {"X": z[:, None], "y": rating}),
         "regression-grouped": (regression(2, degree=2), {"X": age, "y": height, "groups": groups}),
+        "regression-grouped-covariates": (regression(2), {"X": G["age"], "y": G["y"], **unit}),
+        "experts-grouped": (
+            experts(2, gate=[1]),
+            {"X": gated, "y": G["y"], "groups": unit["groups"]},
+        ),
         "experts": (experts(2, noise="component"), {"X": X, "y": y}),
         "experts-ml-gate": (experts(2, method="ml", gate=[0]), {"X": X, "y": y}),
+        "documented-holes": (exponential.ExponentialMixture(2), {"X": with_holes(G["waits"])}),
+        "product-holes-grouped": (
+            ItemsAndWaits(2),
+            {"X": with_holes(np.hstack([G["items"], G["waits"]])), **unit},
+        ),
         "ppca": (bm.ProbabilisticPCA(2), {"X": P}),
         "ppca-holes": (bm.ProbabilisticPCA(2), {"X": with_holes(P)}),
         "ard": (bm.BayesianPCA(3), {"X": P}),
@@ -114,11 +183,6 @@ def rows_of(data, index):
 def estimates(model):
     values = np.concatenate([np.ravel(value) for value in model._fit.estimates.values()])
     return values[np.isfinite(values)]
-
-
-def members(rng, member, n_items=8):
-    """Items that rows mostly have if they are a ``member``, and mostly lack if not."""
-    return (rng.random((len(member), n_items)) < np.where(member[:, None], 0.85, 0.15)).astype(int)
 
 
 def two_lines(rng, n):

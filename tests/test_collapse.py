@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import bayes_models as bm
 from bayes_models.em.climb import evaluate
-from bayes_models.families.pca.variational import Belief, Variational
+from bayes_models.factor.variational import Belief, Variational
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_models.ModelWarning")
 both_pcas = pytest.mark.parametrize("kind", [bm.ProbabilisticPCA, bm.BayesianPCA])

@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import bayes_models as bm
-from bayes_models.inputs.lazy import LazyBlocks
+from bayes_models.inputs.dask_source import LazyBlocks
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import bayes_models as bm
-from bayes_models.families.latent_class import steps as latent_class
+from bayes_models.mixture.components import categorical
 from bayes_models.numerics.tuples import unstack
 
 tolerates_warnings = pytest.mark.filterwarnings("ignore::bayes_models.ModelWarning")
@@ -75,7 +75,7 @@ def test_a_plain_pm_sample_agrees_with_the_default(name):
 def test_data_of_many_blocks_take_the_interpreted_path_to_the_same_posterior(monkeypatch):
     model, data = case("bernoulli")
     compiled = model.sample_posterior(**data)
-    monkeypatch.setattr(latent_class, "_MOST_DENSE_ENTRIES", 0)
+    monkeypatch.setattr(categorical, "_MOST_DENSE_ENTRIES", 0)
     assert_agree(compiled, model.sample_posterior(**data, draws=400))
 
 
@@ -84,8 +84,8 @@ def test_data_of_many_blocks_take_the_interpreted_path_to_the_same_posterior(mon
 def test_the_graph_predicts_and_scores_as_the_equations_do(name):
     model, data = case(name)
     post = model.fit(**data).sample_posterior(draws=4, tune=30, chains=2)
-    family, graph, fast = model._fit.family, model.to_pymc(**data), {"mode": "FAST_COMPILE"}
-    free = [family.free_values(params) for params in unstack(post._sampled.draws)]
+    family, graph, fast = model._fit.model, model.to_pymc(**data), {"mode": "FAST_COMPILE"}
+    free = [family.free_values(params) for params in unstack(post._draws.sampled.draws)]
     by_chain = {
         key: np.reshape([each[key] for each in free], (2, 4, *np.shape(free[0][key])))
         for key in free[0]

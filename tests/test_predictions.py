@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import bayes_models as bm
-from bayes_models.families.latent_class.packed import PackedIndicators
+from bayes_models.mixture.components.item_packing import PackedIndicators
 
 
 def covariance_of(model):

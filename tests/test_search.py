@@ -10,8 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 import bayes_models as bm
 from bayes_models.em.search import Climber, recurrence
-from bayes_models.families.regression import equations
 from bayes_models.inputs.blocks import LocalBlocks
+from bayes_models.mixture.components import line_equations
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_models.ModelWarning")
 
@@ -141,7 +141,7 @@ def test_a_climb_whose_step_leads_down_has_not_converged(accelerate):
 
 
 def test_a_stalled_fit_warns(tone, monkeypatch):
-    monkeypatch.setattr(equations, "m_step", lambda p, *rest: p._replace(coef=p.coef + 5))
+    monkeypatch.setattr(line_equations, "m_step", lambda p, *rest: (p[0] + 5, p[1]))
     init = {"intercept": [2, 0], "coef": [[0], [1]], "sigma": 0.1}
     with pytest.warns(ConvergenceWarning, match="stalled"):
         assert not bm.RegressionMixture(2, method="ml", init=init).fit(*tone).converged_

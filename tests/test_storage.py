@@ -33,7 +33,7 @@ def test_an_estimator_comes_back_whole(name, tmp_path):
         assert type(copy) is type(model)
         assert public_state(copy).keys() == public_state(model).keys()
         assert copy._options() == model._options()
-        assert copy._fit.family == model._fit.family
+        assert copy._fit.model == model._fit.model
         assert copy._fit.outcome == model._fit.outcome
         assert_array_equal(copy.score_samples(**data), model.score_samples(**data))
         pd.testing.assert_frame_equal(copy.summary(), model.summary())
@@ -84,8 +84,8 @@ def test_unreadable_files_get_a_clear_error(tmp_path):
     fitted("ppca")[0].save(path)
     whole = path.read_bytes()
     with h5py.File(path, "a") as file:
-        file.attrs["bayes_models_format"] = 2
-    with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
+        file.attrs["bayes_models_format"] = 3
+    with pytest.raises(ValueError, match=r"format version 3.*Upgrade"):
         bm.load(path)
     for content in whole[: len(whole) // 2], b"", b"a,b\n1,2\n":
         path.write_bytes(content)

@@ -6,6 +6,7 @@ from functools import cache
 
 import numba
 import numpy as np
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
@@ -15,25 +16,24 @@ from scipy import stats
 
 from bayes_models.em.climb import evaluate
 from bayes_models.em.search import Climber
+from bayes_models.inputs.data import Given
 from bayes_models.numerics.tuples import add, fieldwise
-from bayes_models.posterior import compiled, nuts
+from bayes_models.posterior import native_density, nuts
 
 
 class Tie:
-    """A fit beside its graph, which runs uncompiled. Rows carry weights."""
+    """A fit beside its graph, under the back end that users get. Rows carry weights."""
 
     def __init__(self, name, **options):
         model, data = case(name, **options)
         weights = np.random.default_rng(0).integers(1, 4, len(data["X"]))
         self.fit = model.fit(**data, sample_weight=weights)._fit
-        self.family, self.blocks = self.fit.family, self.fit.training()
+        self.model, self.blocks = self.fit.model, self.fit.training()
         self.point = self.fit.point_on(self.blocks)
         self.graph = graph = model.to_pymc(**data, sample_weight=weights)
-        self.is_ard = getattr(self.family, "ard", False) and self.family.target == "map"
+        self.is_ard = getattr(self.model, "ard", False) and self.model.target == "map"
         terms = [graph.observedlogp, graph.logp(jacobian=False), graph.logp()]
-        self._terms = pytensor.function(
-            graph.value_vars, terms, mode="FAST_COMPILE", on_unused_input="ignore"
-        )
+        self._terms = pm.compile(graph.value_vars, terms, on_unused_input="ignore")
         inputs = [rv.type() for rv in graph.free_RVs]
         transforms = [graph.rvs_to_transforms[rv] for rv in graph.free_RVs]
         outputs = [
@@ -43,7 +43,7 @@ class Tie:
         self._forward = pytensor.function(inputs, outputs, mode="FAST_COMPILE")
 
     def unconstrained(self, params):
-        values = self.family.free_values(params)
+        values = self.model.free_values(params)
         return self._forward(*(values[rv.name] for rv in self.graph.free_RVs))
 
     def terms(self, params):
@@ -56,10 +56,10 @@ class Tie:
             live = params.loadings.any(axis=1)
             sds = np.sqrt(params.column_variances)[live, None]
             return self.terms(params)[0] + stats.norm.logpdf(params.loadings[live], 0, sds).sum()
-        return self.terms(params)[0 if self.family.target == "ml" else 1]
+        return self.terms(params)[0 if self.model.target == "ml" else 1]
 
     def random_points(self, target, n=3):
-        density = self.family.density(self.point, target)
+        density = self.model.density(self.point, target)
         spread = 3 * density.units / np.sqrt(self.point.stats.n_obs)
         rng = np.random.default_rng(1)
         return density, [rng.normal(density.origin, spread) for _ in range(n)]
@@ -77,8 +77,8 @@ def test_the_objective_is_the_graphs_logp(name):
     t = tie(name)
     density, thetas = t.random_points("posterior")
     for params in map(density.params_at, thetas):
-        (totals,) = evaluate(t.family.e_step, [params], t.blocks)
-        objective = totals.log_likelihood + t.family.log_prior(params)
+        (totals,) = evaluate(t.model.e_step, [params], t.blocks)
+        objective = totals.log_likelihood + t.model.log_prior(params)
         assert objective == pytest.approx(t.maximised(params), rel=1e-10)
 
 
@@ -87,8 +87,8 @@ def test_the_objective_is_the_graphs_logp(name):
 def test_the_books_ard_mode_is_a_mode_of_the_graph(name):
     t = Tie(name, tol=0, accelerate=False, max_iter=1)
     assert t.is_ard
-    (run,) = Climber(5000, 1e-11, True).run(t.family, [t.point.params], t.blocks)
-    density = t.family.density(run.point, "map")
+    (run,) = Climber(5000, 1e-11, True).run(t.model, [t.point.params], t.blocks)
+    density = t.model.density(run.point, "map")
     for direction in np.random.default_rng(2).normal(size=(3, len(density.origin))) * density.units:
         found = slope(lambda at: t.maximised(density.params_at(at)), density.origin, direction)
         assert abs(found) < 0.02
@@ -97,7 +97,7 @@ def test_the_books_ard_mode_is_a_mode_of_the_graph(name):
 @every_case
 def test_the_graph_is_flat_at_the_em_solution(name):
     t = tie(name)
-    density = t.family.density(t.point, t.family.target)
+    density = t.model.density(t.point, t.model.target)
     rng = np.random.default_rng(2)
     for _ in range(4):
         direction = rng.normal(size=len(density.origin)) * density.units
@@ -136,12 +136,12 @@ def test_the_density_handed_to_nuts_is_the_graphs(name):
 @every_case
 def test_the_compiled_density_is_the_interpreted_one(name):
     t = tie(name)
-    density = t.family.density(t.point, "posterior")
+    density = t.model.density(t.point, "posterior")
     problem = nuts.precondition(density, t.point, t.blocks)
-    address = compiled.compile_density(density.kernel, numba.typeof(problem)).address
+    address = native_density.compile_density(numba.typeof(problem)).address
     function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)(address)
     x = np.random.default_rng(4).normal(size=len(problem.center))
-    gradient, value, struct = np.empty_like(x), np.empty(1), compiled.as_struct(problem)
+    gradient, value, struct = np.empty_like(x), np.empty(1), native_density.as_struct(problem)
     assert function(len(x), *(a.ctypes.data for a in (x, gradient, value, struct))) == 0
     expected_value, expected_gradient = nuts._score(density, problem, t.blocks, x)
     assert value[0] == pytest.approx(expected_value, rel=1e-11)
@@ -151,7 +151,7 @@ def test_the_compiled_density_is_the_interpreted_one(name):
 @every_case
 def test_standard_errors_match_a_numerical_hessian_of_the_graph(name):
     t = tie(name)
-    density = t.family.density(t.point, t.family.target)
+    density = t.model.density(t.point, t.model.target)
     information = density.information(density.origin, t.blocks)
     for direction in np.random.default_rng(5).normal(size=(3, len(information))):
         step = 3e-4 * direction * density.units
@@ -162,25 +162,26 @@ def test_standard_errors_match_a_numerical_hessian_of_the_graph(name):
 
 
 @every_case
-@pytest.mark.parametrize("accelerate", [True, False])
-def test_the_objective_never_falls(name, accelerate):
-    for seed in range(3):
-        model, data = case(name, accelerate=accelerate, random_state=seed)
-        if "n_init" in model.get_params():
-            model.set_params(init={})
-        else:
-            shape = (data["X"].shape[1], model.n_components)
-            model.set_params(
-                init={"loadings": np.random.default_rng(seed).normal(size=shape)}, tol=1e-6
-            )
-        assert np.diff(model.fit(**data).history_).min(initial=0) > -1e-9
+def test_a_plain_step_never_falls(name):
+    """Outside a climb, which would discard it. Only a softmax's Newton step may overshoot."""
+    t = tie(name)
+    density, thetas = t.random_points("posterior")
+    for params in map(density.params_at, thetas):
+        heights = []
+        for _ in range(12):
+            (totals,) = evaluate(t.model.e_step, [params], t.blocks)
+            heights.append(totals.log_likelihood + t.model.log_prior(params))
+            moved = t.model.m_step(params, totals, False)
+            params = (params[0], *moved[1:]) if "gate_coef" in t.fit.estimates else moved
+        assert np.diff(heights).min() > -1e-9
+        assert heights[-1] > heights[0] + 0.5
 
 
 @every_case
 def test_blocks_add_up_to_the_whole(name):
     model, data = fitted(name)
-    family, params = model._fit.family, model._fit.params
-    rows = model._open(**data).gather(family.code)
+    family, params = model._fit.model, model._fit.params
+    rows = model._open(Given(**data)).gather(family.code)
     first = np.arange(rows.n_rows) < 31 if rows.groups is None else rows.groups < 11
     parts = [family.e_step(params, family.prepare(rows.rows(part))) for part in (first, ~first)]
     whole = family.e_step(params, family.prepare(rows))
@@ -202,5 +203,8 @@ def test_integer_weights_equal_repeated_rows(name):
 def test_the_e_step_of_long_tables_is_the_interpreted_one(name):
     t = tie(name)
     arguments = t.point.params, t.blocks.makers[0]()
-    both = [replace(t.family, n_rows=n_rows).e_step(*arguments) for n_rows in (10, 10**6)]
+    (lines,) = t.model.components
+    long = replace(t.model, components=(replace(lines, n_rows=10**6),))
+    assert long._expect is not t.model._expect
+    both = t.model.e_step(*arguments), long.e_step(*arguments)
     fieldwise(lambda a, b: assert_allclose(a, b, rtol=1e-10, atol=1e-9), *both)

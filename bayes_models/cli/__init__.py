@@ -5,9 +5,13 @@ import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from bayes_models import __version__
+from bayes_models.support.version import __version__
+
+_FILE: dict = {"type": Path, "metavar": "FILE", "help": "a CSV, TSV or Parquet file"}
+_FIT: dict = {"type": Path, "metavar": "FIT", "help": "a file written by fit --save"}
+_GROUPS: dict = {"metavar": "COLUMN", "help": "rows with the same value share one component"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -24,21 +28,14 @@ def _sizes(text: str) -> range | list[int]:
     try:
         return range(int(first), int(last) + 1) if dash else [int(size) for size in text.split(",")]
     except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a number such as 3 or a range such as 1-5"
-        ) from None
+        message = f"{text!r} is not a number such as 3 or a range such as 1-5"
+        raise argparse.ArgumentTypeError(message) from None
 
 
 def _add_file_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading the file").add_argument
-    add(
-        "--na",
-        type=_names,
-        action="extend",
-        default=[],
-        metavar="CODES",
-        help="more codes for missing, as in --na=-99,refused",
-    )
+    codes = "more codes for missing, as in --na=-99,refused"
+    add("--na", type=_names, action="extend", default=[], metavar="CODES", help=codes)
     add("--only-na", dest="usual_na", action="store_false", help="read NA, ? and so on as text")
     add("--sep", help="the separator, if not found from the header: a character, or tab")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,")
@@ -48,26 +45,20 @@ def _add_file_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_fit_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "family", metavar="FAMILY", help="bernoulli, categorical, regression, experts, ppca or bpca"
-    )
-    parser.add_argument("file", type=Path, metavar="FILE", help="a CSV, TSV or Parquet file")
+    families = "bernoulli, categorical, regression, experts, ppca or bpca"
+    parser.add_argument("family", metavar="FAMILY", help=families)
+    parser.add_argument("file", **_FILE)
     add = parser.add_argument_group("columns").add_argument
-    names: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "A,B"}
+    names: dict = {"type": _names, "action": "extend", "metavar": "A,B"}
     add("--target", metavar="COLUMN", help="y, for regression and experts")
     add("--columns", **names, help="fit these columns (default: all that have no other role)")
     add("--exclude", **names, help="leave these columns out, such as an ID")
     add("--weight", metavar="COLUMN", help="how many times each row occurs")
     add("--covariates", **names, help="predict class membership from these")
-    add("--groups", metavar="COLUMN", help="rows with the same value share one regression")
+    add("--groups", **_GROUPS)
     add = parser.add_argument_group("model").add_argument
-    add(
-        "-k",
-        "--components",
-        type=_sizes,
-        metavar="K",
-        help="a number, or a range such as 1-5 to choose from by BIC",
-    )
+    sizes = "a number, or a range such as 1-5 to choose from by BIC"
+    add("-k", "--components", type=_sizes, metavar="K", help=sizes)
     add("--method", choices=["map", "ml"], help="posterior mode (default) or maximum likelihood")
     add("--noise", choices=["shared", "component"], help="one noise level (default), or one each")
     add("--degree", type=int, help="powers of each numeric predictor")
@@ -83,39 +74,28 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="bayes-models", description="Mixtures and PCA from PRML, by EM and by NUTS."
-    )
+    about = "Mixtures and PCA from PRML, by EM and by NUTS."
+    parser = _Parser(prog="bayes-models", description=about)
     parser.add_argument("--version", action="version", version=f"bayes-models {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
-    demo = commands.add_parser("demo", help="fit the bundled data and write reports")
-    demo.add_argument(
-        "--out",
-        type=Path,
-        default=Path("bayes-models-demo"),
-        metavar="DIR",
-        help="the folder for the reports",
-    )
+    add = commands.add_parser("demo", help="fit the bundled data and write reports").add_argument
+    folder = "bayes-models-demo"
+    add("--out", type=Path, default=folder, metavar="DIR", help="the folder for the reports")
     _add_fit_options(commands.add_parser("fit", help="fit a model to a file"))
 
     predict = commands.add_parser("predict", help="apply a saved fit to a file, and write CSV")
-    predict.add_argument("fit", type=Path, metavar="FIT", help="a file written by fit --save")
-    predict.add_argument("file", type=Path, metavar="FILE", help="a CSV, TSV or Parquet file")
-    predict.add_argument("-o", "--out", type=Path, metavar="CSV", help="default: standard output")
-    predict.add_argument(
-        "--groups", metavar="COLUMN", help="rows with the same value share one regression"
-    )
-    predict.add_argument(
-        "--impute", action="store_true", help="write the table with its missing cells filled"
-    )
+    add = predict.add_argument
+    add("fit", **_FIT)
+    add("file", **_FILE)
+    add("-o", "--out", type=Path, metavar="CSV", help="default: standard output")
+    add("--groups", **_GROUPS)
+    add("--impute", action="store_true", help="write the table with its missing cells filled")
     _add_file_options(predict)
 
-    report = commands.add_parser("report", help="write the report of a saved fit")
-    report.add_argument("fit", type=Path, metavar="FIT", help="a file written by fit --save")
-    report.add_argument(
-        "-o", "--out", type=Path, metavar="HTML", help="default: FIT with the ending .html"
-    )
+    add = commands.add_parser("report", help="write the report of a saved fit").add_argument
+    add("fit", **_FIT)
+    add("-o", "--out", type=Path, metavar="HTML", help="default: FIT with the ending .html")
     return parser
 
 

@@ -5,7 +5,7 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 
-from bayes_models.options import Seed, resolve_seed
+from bayes_models.support.options import Seed, resolve_seed
 
 _DATA = files(__name__) / "data"
 

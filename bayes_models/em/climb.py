@@ -7,50 +7,67 @@ statistics. That lets any number of climbs share each pass over the data.
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bayes_models.inputs.blocks import Blocks, LocalBlocks, in_threads, size_of
-from bayes_models.numerics.tuples import add, fieldwise
+from bayes_models.inputs.blocks import Blocks, LocalBlocks, in_threads
+from bayes_models.numerics.tuples import add, fieldwise, like, size_of
 
-type Params = Any
-type Stats = Any
-type Rows = Any
+type Params = tuple[np.ndarray | float, ...]
 
-_ROUNDING = 1e-13
+_ROUNDING = 1e-13  # of a sum of many logs, relative to its size
 # In nats. Nearly noiseless data round the objective far more coarsely than ``_ROUNDING``: a fall
 # under the first is not worth a shorter step, and one under the second is no stall.
 _NEGLIGIBLE_FALL, _COARSEST_ROUNDING = 1e-6, 1e-2
-_MOST_SHORTENINGS = 20
-# A climb gives up on a goal that this many times its latest gain would not reach.
-_HOPE = 10
-_BYTES_WORTH_A_THREAD = 2**17
+_STRIDE_FACTOR = 4.0  # by which steps and their bound grow and shrink, as in SQUAREM's own code
+# An extrapolation that overshoots zero stops at this share of its anchor, and EM soon recovers.
+POSITIVE_SHRINK, PROBABILITY_SHRINK = 0.25, 0.05
+_MOST_SHORTENINGS = 20  # a step is then 1e-12 of its length
+_HOPE = 10  # a climb gives up on a goal that this many times its latest gain would not reach
+_BYTES_WORTH_A_THREAD = 2**17  # on less, Python's own time holds the GIL throughout
 
 
-class Steps(Protocol):
-    """What EM needs of a model. ``Stats`` add, and have ``log_likelihood`` and ``n_obs``."""
+class Rows(Protocol):
+    """A block of rows in the layout that the E step works on: nested tuples of arrays."""
 
-    def e_step(self, params: Params, rows: Rows) -> Stats: ...
+    @property
+    def weights(self) -> np.ndarray: ...
 
-    def m_step(self, params: Params, stats: Stats, accelerate: bool) -> Params: ...
 
-    def log_prior(self, params: Params) -> float:
+class Stats(Protocol):
+    """Nested tuples of sums over rows, so those of two blocks add."""
+
+    @property
+    def log_likelihood(self) -> float: ...
+
+    @property
+    def n_obs(self) -> float: ...
+
+
+class Steps[P: Params, R: Rows, S: Stats](Protocol):
+    """What EM needs of a model."""
+
+    def e_step(self, params: P, rows: R) -> S: ...
+
+    def m_step(self, params: P, stats: S, accelerate: bool) -> P: ...
+
+    def log_prior(self, params: P) -> float:
         """What the objective adds to the log-likelihood."""
 
-    def constrain(self, proposal: Params, anchor: Params) -> Params:
+    def constrain(self, proposal: P, anchor: P) -> P:
         """Make an extrapolated point valid, leaning on a valid ``anchor`` near it."""
 
 
-class Point(NamedTuple):
-    params: Params
-    stats: Stats
+class Point[P: Params, S: Stats](NamedTuple):
+    params: P
+    stats: S
     objective: float
 
 
 @dataclass(frozen=True)
-class Run:
-    point: Point
+class Run[P: Params, S: Stats]:
+    point: Point[P, S]
     history: list[float] = field(default_factory=list)
     converged: bool = False
 
@@ -58,26 +75,23 @@ class Run:
 type Climb = Generator[Params, Stats, Run]
 
 
-def evaluate(
-    e_step: Callable[[Params, Rows], Stats], points: Sequence[Params], blocks: Blocks[Rows]
-) -> list[Stats]:
+def evaluate[P, R, S](
+    e_step: Callable[[P, R], S], points: Sequence[P], blocks: Blocks[R]
+) -> list[S]:
     """The statistics of every point, from one pass over the blocks."""
-    if isinstance(blocks, LocalBlocks) and len(blocks.makers) == 1:
-        rows = blocks.makers[0]()
-        n_threads = blocks.n_threads if size_of(rows) > _BYTES_WORTH_A_THREAD else 1
-        return list(in_threads([partial(e_step, params, rows) for params in points], n_threads))
-    return blocks.reduce(partial(_evaluate_block, e_step, points), add)
+    if not isinstance(blocks, LocalBlocks) or len(blocks.makers) > 1:
+        return blocks.reduce(partial(_at_each, e_step, points), add)
+    rows = blocks.makers[0]()
+    if min(len(points), blocks.n_threads) < 2 or size_of(rows) <= _BYTES_WORTH_A_THREAD:
+        return _at_each(e_step, points, rows)
+    return list(in_threads([partial(e_step, params, rows) for params in points], blocks.n_threads))
 
 
-def _evaluate_block(
-    e_step: Callable[[Params, Rows], Stats], points: Sequence[Params], rows: Rows
-) -> list[Stats]:
+def _at_each[P, R, S](e_step: Callable[[P, R], S], points: Sequence[P], rows: R) -> list[S]:
     return [e_step(params, rows) for params in points]
 
 
-def climb_together(
-    steps: Steps, climbs: Sequence[Climb], blocks: Blocks[Rows], on_pass: Callable[[], Any]
-) -> list[Run]:
+def climb_together(steps: Steps, climbs: list[Climb], blocks: Blocks, tick: Callable) -> list[Run]:
     waiting = {index: next(climb) for index, climb in enumerate(climbs)}
     runs: dict[int, Run] = {}
     while waiting:
@@ -88,7 +102,7 @@ def climb_together(
             except StopIteration as finished:
                 runs[index] = finished.value
                 del waiting[index]
-        on_pass()
+        tick()
     return [runs[index] for index in range(len(climbs))]
 
 
@@ -109,7 +123,7 @@ def climb(
     """
     here = yield from _visit(steps, start)
     trail = list(history)
-    longest_stride, last_gain = 4.0, np.inf
+    longest_stride, last_gain = _STRIDE_FACTOR, np.inf
     while len(trail) < max_iter:
         before = here
         stepped = yield from _em_step(steps, before, accelerate)
@@ -154,7 +168,7 @@ def _em_step(steps: Steps, here: Point, accelerate: bool) -> Generator[Params, S
     if (fall := here.objective - there.objective) <= _NEGLIGIBLE_FALL:
         return here
     for _ in range(_MOST_SHORTENINGS):
-        nearer = fieldwise(lambda old, new: old + (new - old) / 4, here.params, target)
+        nearer = fieldwise(lambda old, new: old + (new - old) / _STRIDE_FACTOR, here.params, target)
         target = steps.constrain(nearer, here.params)
         there = yield from _visit(steps, target)
         if there.objective > here.objective + _slack(here):
@@ -173,14 +187,12 @@ def _leap(
     step_size, bend_size = (sum(np.vdot(part, part) for part in parts) for parts in (step, bend))
     stride = min(np.sqrt(step_size / bend_size), longest_stride) if bend_size > 0 else 1.0
     if stride > 1:
-        proposal = second._make(
-            a + 2 * stride * r + stride**2 * v
-            for a, r, v in zip(zeroth.params, step, bend, strict=True)
-        )
+        terms = zip(zeroth.params, step, bend, strict=True)
+        proposal = like(second, [a + 2 * stride * r + stride**2 * v for a, r, v in terms])
         landed = yield from _visit(steps, steps.constrain(proposal, second))
         if np.isfinite(landed.objective):
             landed = yield from _visit(steps, steps.m_step(landed.params, landed.stats, True))
         if landed.objective >= first.objective:
-            return landed, longest_stride * (4 if stride == longest_stride else 1)
-        longest_stride = max(stride / 4, 2.0)
+            return landed, longest_stride * (_STRIDE_FACTOR if stride == longest_stride else 1)
+        longest_stride = max(stride / _STRIDE_FACTOR, 2.0)
     return (yield from _em_step(steps, first, True)) or first, longest_stride

@@ -6,27 +6,42 @@ errors, the Laplace preconditioner and NUTS all draw on that one derivation.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import batched
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from bayes_models.em.climb import Params, Rows, Stats, evaluate
+from bayes_models.em.climb import Params, Rows, evaluate
 from bayes_models.inputs.blocks import Blocks
 
+type Score = tuple[float, np.ndarray]  # a log density, up to a constant, and its gradient
 # The likelihood alone; with the priors; with the priors and the Jacobian of the coordinates.
 type Target = Literal["ml", "map", "posterior"]
 
-STEP = 1e-4
+_STEP = 1e-4  # of a unit: the error of a central difference is then near that of rounding
+_POINTS_PER_PASS = 64  # bounds the memory of their statistics
 
 
-class Kernel(NamedTuple):
-    """Three ``@portable`` functions. ``setup`` is a tuple of the constants that they need."""
+class Kernel[P: Params, R: Rows, Totals](Protocol):
+    """A ``@portable`` named tuple of the constants that a density needs."""
 
-    unpack: Callable[[np.ndarray, Any], Params]
-    expect: Callable[[Params, Rows], tuple[Stats, Any]]
-    score: Callable[[np.ndarray, Params, Stats, Any], tuple[float, np.ndarray]]
+    def unpack(self, theta: np.ndarray) -> P: ...
+
+    def expect(self, params: P, rows: R) -> Totals:
+        """Sums over the rows, which add across blocks."""
+
+    def score(self, theta: np.ndarray, params: P, totals: Totals) -> Score: ...
+
+
+class Problem(NamedTuple):
+    """A density as a sampler gets it. The sampler moves x, and the density is at
+    ``center + root @ x``, or at ``center + scale * x`` if ``root`` is empty."""
+
+    kernel: Kernel
+    rows: Rows
+    center: np.ndarray
+    scale: np.ndarray
+    root: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -37,44 +52,36 @@ class Density:
     ----------
     origin : the fit in these coordinates.
     units : roughly how far one row can move each coordinate.
-    to_params : turns the kernel's parameters into the family's.
-    symmetries : columns along which no reported quantity changes, or the fit is held by a bound.
+    to_params : turns the kernel's parameters into the model's.
+    symmetries : columns along which no reported quantity changes.
     is_curved : whether the posterior lies along curved ridges, where a Laplace approximation
         misleads the sampler.
     """
 
     kernel: Kernel
-    setup: Any
     origin: np.ndarray
     units: np.ndarray
-    to_params: Callable[[Params], Params] = lambda params: params
+    to_params: Callable[..., Params] = lambda params: params
     symmetries: np.ndarray | None = None
     is_curved: bool = False
 
     def params_at(self, theta: np.ndarray) -> Params:
-        return self.to_params(self.kernel.unpack(theta, self.setup))
+        return self.to_params(self.kernel.unpack(theta))
 
-    def scores(
-        self, thetas: Sequence[np.ndarray], blocks: Blocks[Rows]
-    ) -> list[tuple[float, np.ndarray]]:
-        """Log density, up to a constant, and gradient at every point, in one pass."""
-        points = [self.kernel.unpack(theta, self.setup) for theta in thetas]
-        totals = evaluate(partial(_statistics, self.kernel.expect), points, blocks)
-        return [
-            self.kernel.score(theta, params, stats, self.setup)
-            for theta, params, stats in zip(thetas, points, totals, strict=True)
-        ]
+    def scores(self, thetas: Sequence[np.ndarray], blocks: Blocks[Rows]) -> list[Score]:
+        """In one pass."""
+        points = [self.kernel.unpack(theta) for theta in thetas]
+        totals = evaluate(self.kernel.expect, points, blocks)
+        return list(map(self.kernel.score, thetas, points, totals))
 
-    def differentiate(
-        self, function: Callable[[list[np.ndarray]], np.ndarray], theta: np.ndarray
-    ) -> np.ndarray:
+    def differentiate(self, function: Callable[[list], np.ndarray], at: np.ndarray) -> np.ndarray:
         """Central differences per unit of each coordinate, of shape (coordinates, outputs)."""
         slopes = []
-        for indices in batched(range(len(theta)), 64):
-            steps = np.zeros((len(indices), len(theta)))
-            steps[np.arange(len(indices)), indices] = STEP * self.units[list(indices)]
-            above, below = np.split(function([*(theta + steps), *(theta - steps)]), 2)
-            slopes.append((above - below) / (2 * STEP))
+        for indices in batched(range(len(at)), _POINTS_PER_PASS):
+            steps = np.zeros((len(indices), len(at)))
+            steps[np.arange(len(indices)), indices] = _STEP * self.units[list(indices)]
+            above, below = np.split(function([*(at + steps), *(at - steps)]), 2)
+            slopes.append((above - below) / (2 * _STEP))
         return np.concatenate(slopes)
 
     def information(self, theta: np.ndarray, blocks: Blocks[Rows]) -> np.ndarray:
@@ -85,7 +92,3 @@ class Density:
 
         hessian = self.differentiate(gradients, theta)
         return -(hessian + hessian.T) / 2
-
-
-def _statistics(expect: Callable[..., tuple[Stats, Any]], params: Params, rows: Rows) -> Stats:
-    return expect(params, rows)[0]

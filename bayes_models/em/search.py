@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from bayes_models.em.climb import Params, Rows, Run, Steps, climb, climb_together
 from bayes_models.inputs.blocks import Blocks
 
-ROUND = 16
-_SHORT_ITERATIONS = 10
-_POLISHED_SHARE = 0.375
-_SCREENING_TOL = 1e-7
-_SAME_HEIGHT = 0.02
+ROUND = 16  # starts at a time: a basin of a fifth of all starts is then missed 3 times in 100
+_SHORT_ITERATIONS = 10  # enough to rank starts (Biernacki, Celeux and Govaert 2003)
+_POLISHED_SHARE = 0.375  # three in each half of a round, as the ranking is rough
+_SCREENING_TOL, _SCREENING_ITERATIONS = 1e-7, 500  # per row: enough to tell optima apart
+_SAME_HEIGHT = 0.02  # in nats; slow climbs to one peak stop about this far apart
 
 
 class Restart(NamedTuple):
@@ -41,7 +42,7 @@ class Climber:
     max_iter: int
     tol: float
     accelerate: bool
-    on_pass: Callable[[], Any] = field(default=lambda: None)
+    on_pass: Callable[[], object] = field(default=lambda: None)
 
     def run(
         self,
@@ -51,24 +52,14 @@ class Climber:
         to_beat: float = -np.inf,
     ) -> list[Run]:
         """Climb from each start. A ``Run`` of the same objective goes on where it stopped."""
-        climbs = [
-            climb(
-                steps,
-                start.point.params if isinstance(start, Run) else start,
-                max_iter=self.max_iter,
-                tol=self.tol,
-                accelerate=self.accelerate,
-                history=start.history if isinstance(start, Run) else (),
-                to_beat=to_beat,
-            )
-            for start in starts
-        ]
+        rule = partial(climb, max_iter=self.max_iter, tol=self.tol, accelerate=self.accelerate)
+        begun = [(s.point.params, s.history) if isinstance(s, Run) else (s, []) for s in starts]
+        climbs = [rule(steps, params, history=past, to_beat=to_beat) for params, past in begun]
         return climb_together(steps, climbs, blocks, self.on_pass)
 
-    def loosened(self, most_iterations: int = 500) -> "Climber":
-        return replace(
-            self, max_iter=min(self.max_iter, most_iterations), tol=max(self.tol, _SCREENING_TOL)
-        )
+    def loosened(self, most_iterations: int = _SCREENING_ITERATIONS) -> "Climber":
+        max_iter, tol = min(self.max_iter, most_iterations), max(self.tol, _SCREENING_TOL)
+        return replace(self, max_iter=max_iter, tol=tol)
 
 
 @dataclass(eq=False)
@@ -80,19 +71,19 @@ class Optimum:
 
 
 @dataclass
-class Search:
+class Search[M: Steps]:
     """Explores ``sample`` for optima of ``steps``, and keeps them best first.
 
     ``smoothed`` is the same model with its priors on. ``on_one_peak`` tells whether two runs of
     equal height are the same optimum.
     """
 
-    steps: Steps
-    smoothed: Steps
+    steps: M
+    smoothed: M
     climber: Climber
     sample: Blocks[Rows]
     is_degenerate: Callable[[Run], bool]
-    on_one_peak: Callable[[Steps, Run, Run], bool]
+    on_one_peak: Callable[[M, Run, Run], bool]
     optima: list[Optimum] = field(default_factory=list)
     dropped: list[Run] = field(default_factory=list)
     n_iterations: int = 0
@@ -102,9 +93,9 @@ class Search:
         return self.optima[0].run
 
     def _run(
-        self, climber: Climber, steps: Steps, starts: Sequence[Any], **more: float
+        self, climber: Climber, steps: M, starts: Sequence, goal: float = -np.inf
     ) -> list[Run]:
-        runs = climber.run(steps, starts, self.sample, **more)
+        runs = climber.run(steps, starts, self.sample, goal)
         self.n_iterations += sum(len(run.history) + 1 for run in runs)
         self.n_iterations -= sum(len(each.history) for each in starts if isinstance(each, Run))
         return runs
@@ -136,7 +127,7 @@ class Search:
     def try_moves(self, proposals: Sequence[Params], to_beat: Run, margin: float = 0) -> None:
         """Climb from each proposal for as long as it may come within ``margin`` of ``to_beat``."""
         goal = -np.inf if self.is_degenerate(to_beat) else to_beat.point.objective - margin
-        for run in self._run(self.climber.loosened(), self.steps, proposals, to_beat=goal):
+        for run in self._run(self.climber.loosened(), self.steps, proposals, goal):
             if run.converged or run.point.objective > goal:
                 self.add(run)
 
@@ -151,10 +142,10 @@ class Search:
         self.optima.sort(key=lambda optimum: self.rank(optimum.run))
         return known
 
-    def rebase(self, steps: Steps, climber: Climber, most: int) -> None:
-        """Go on under another objective. The ``most`` best optima are climbed again, and the
+    def rebase(self, climber: Climber, most: int) -> None:
+        """Go on after ``steps`` has changed. The ``most`` best optima are climbed again, and the
         others only measured again."""
-        old, self.optima, self.steps = self.optima, [], steps
+        old, self.optima, steps = self.optima, [], self.steps
         starts = [optimum.run.point.params for optimum in old]
         runs = self._run(climber, steps, starts[:most])
         runs += self._run(climber.loosened(1), steps, starts[most:])

@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+
+from bayes_models.numerics.tuples import size_of
 
 
 class Blocks[T](Protocol):
@@ -67,14 +69,9 @@ def in_threads[U](tasks: Sequence[Callable[[], U]], n_threads: int) -> Iterator[
             yield from _pool(n_threads, os.getpid()).map(lambda task: task(), tasks)
 
 
-def single_threaded_blas() -> AbstractContextManager[Any]:
+def single_threaded_blas() -> AbstractContextManager[object]:
     """BLAS threads spin after each call, taking cores from the threads over blocks or chains."""
     return _thread_pools().limit(limits=1, user_api="blas")
-
-
-def size_of(block: Any) -> int:
-    """Bytes held by a block: an array, or tuples of them."""
-    return sum(map(size_of, block)) if isinstance(block, tuple) else getattr(block, "nbytes", 0)
 
 
 @cache

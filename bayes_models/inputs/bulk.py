@@ -12,15 +12,14 @@ from bayes_models.inputs.data import Chunk, Data
 from bayes_models.inputs.source import Source, draw_rows
 from bayes_models.inputs.table import Table
 
-_SAMPLE_ROWS = 4000
+_SAMPLE_ROWS = 4000  # gives a median and a deviation to a few percent
 _SD_PER_MEDIAN_DEVIATION = 1.4826
 # Normal data stay within this many sds, and so get their ordinary mean and covariance.
 _REACH = 6.0
 # A value is wild if it is this many times as far out as all that are not. A long tail, such as
 # that of a lognormal with sigma 2, leaves such a gap in under one column of a hundred.
 _WILD_GAP = 20.0
-_MOST_WILD_SHARE = 0.05
-_MOST_WILD_VALUES = 10
+_MOST_WILD_SHARE, _MOST_WILD_VALUES = 0.05, 10  # more are a feature of the column, and no slip
 
 
 class Cell(NamedTuple):
@@ -39,7 +38,7 @@ class Bulk(NamedTuple):
     @classmethod
     def learn(cls, source: Source, numbers: Callable[[Chunk], np.ndarray], size: int) -> Self:
         def code(chunk: Chunk) -> Data:
-            return Data(numbers(chunk), chunk.weights())
+            return Data.of(numbers(chunk), chunk.weights())
 
         sample = draw_rows(source, code, _SAMPLE_ROWS, size)
         found = [_median_and_deviation(column, sample.weights) for column in sample.values.T]
@@ -67,9 +66,8 @@ def _median_and_deviation(values: np.ndarray, weights: np.ndarray) -> tuple[floa
     """Rows on the median itself are left out, or a column that is mostly zeros would have none."""
     center = _median(values, weights) if len(values) else 0.0
     apart = values != center
-    return center, _median(
-        np.abs(values - center)[apart], weights[apart]
-    ) if apart.any() else np.inf
+    deviations = np.abs(values - center)[apart]
+    return center, _median(deviations, weights[apart]) if apart.any() else np.inf
 
 
 class FarCells(NamedTuple):

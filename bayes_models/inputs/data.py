@@ -1,17 +1,35 @@
-"""Rows before coding (``Chunk``) and after (``Data``)."""
+"""Rows as the user passes them (``Given``), as tables (``Chunk``), and coded (``Data``)."""
 
-import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from itertools import chain
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from bayes_models.inputs.table import Table, as_column, as_table
+from bayes_models.inputs.table import Table, TableLike, as_column, as_table
 from bayes_models.numerics.tuples import fieldwise
-from bayes_models.options import ModelWarning
+from bayes_models.support.aliases import Rng
+from bayes_models.support.options import warn
+
+type Terms = np.ndarray | None
 
 MISSING_LEVEL = 255
+_MOST_TO_DEAL = 1e9  # NumPy's limit on drawing without replacement
+
+
+class Given(NamedTuple):
+    """The data arguments of one call."""
+
+    X: TableLike | None = None
+    y: TableLike | None = None
+    sample_weight: TableLike | None = None
+    covariates: TableLike | None = None
+    groups: TableLike | None = None
+
+    def companions(self) -> dict[str, TableLike]:
+        """Those that are given beside X."""
+        return {role: v for role, v in self._asdict().items() if v is not None and role != "X"}
 
 
 class Chunk(NamedTuple):
@@ -24,29 +42,24 @@ class Chunk(NamedTuple):
     groups: Table | None = None
 
     @classmethod
-    def read(cls, X: Any, vector_is_column: bool, **companions: Any) -> Self:
-        tables = {"X": as_table(X, vector_is_column=vector_is_column)}
-        for role, given in companions.items():
-            if given is not None:
-                tables[role] = (as_table if role == "covariates" else as_column)(given, role)
-                if len(tables[role]) != len(tables["X"]):
-                    raise ValueError(
-                        f"{role} has {len(tables[role])} rows, but X has {len(tables['X'])}."
-                    )
-                _warn_if_shuffled(tables["X"], tables[role], role)
-        return cls(**tables)
+    def read(cls, given: Given, vector_is_column: bool) -> Self:
+        X, tables = as_table(given.X, vector_is_column=vector_is_column), {}
+        for role, value in given.companions().items():
+            tables[role] = table = (as_table if role == "covariates" else as_column)(value, role)
+            if len(table) != len(X):
+                raise ValueError(f"{role} has {len(table)} rows, but X has {len(X)}.")
+            _warn_if_shuffled(X, table, role)
+        return cls(X, **tables)
 
     def rows(self, index: slice | np.ndarray) -> Self:
-        return fieldwise(lambda table: None if table is None else table.rows(index), self)
+        return fieldwise(lambda table: table.rows(index), self)
 
     def weights(self) -> np.ndarray:
         if self.sample_weight is None:
             return np.ones(len(self.X))
         weights = self.sample_weight.numbers()
-        self.sample_weight.refuse(
-            ~(np.isfinite(weights) & (weights >= 0)),
-            "but a sample_weight must be finite and not negative",
-        )
+        is_bad = ~(np.isfinite(weights) & (weights >= 0))
+        self.sample_weight.refuse(is_bad, "but a sample_weight must be finite and not negative")
         return weights[:, 0]
 
     def weighted_rows(self) -> Self:
@@ -68,62 +81,105 @@ def _warn_if_shuffled(X: Table, other: Table, role: str) -> None:
     if X.is_frame and other.is_frame:
         ours, theirs = X.cells.index, other.cells.index
         if not ours.equals(theirs) and ours.isin(theirs).all():
-            warnings.warn(
+            warn(
                 f"{role} has the index of X in another order, but rows are paired by position. "
-                f"Pass {role}.loc[X.index] to pair them by label.",
-                ModelWarning,
-                stacklevel=2,
+                f"Pass {role}.loc[X.index] to pair them by label."
             )
 
 
-class Data(NamedTuple):
-    """Checked and coded rows.
-
-    ``values`` holds level numbers (uint8) for items, standardised terms for a regression and the
-    user's own numbers for PCA. ``covariates`` holds the standardised inputs of a softmax gate.
-    """
+class Cells(NamedTuple):
+    """What one component reads: the ``values`` (n, outcomes) that it models, as numbers or as uint8
+    levels, and any standardised ``terms`` (n, P) that predict them."""
 
     values: np.ndarray
+    terms: Terms = None
+
+    def missing(self) -> np.ndarray:
+        is_level = self.values.dtype == np.uint8
+        return self.values == MISSING_LEVEL if is_level else np.isnan(self.values)
+
+    def numbers(self) -> np.ndarray:
+        """The values, NaN where missing."""
+        if self.values.dtype != np.uint8:
+            return self.values
+        missing = self.missing()
+        return np.where(missing, np.nan, self.values) if missing.any() else self.values.astype("i2")
+
+
+def units_of(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's first row, and each row's place among the groups."""
+    return np.unique(groups, return_index=True, return_inverse=True)[1:]
+
+
+class Data(NamedTuple):
+    """Checked and coded rows. ``covariates`` are the standardised inputs of a softmax gate.
+
+    The independent units are the rows, or else the ``groups``.
+    """
+
+    parts: tuple[Cells, ...]
     weights: np.ndarray
-    y: np.ndarray | None = None
     covariates: np.ndarray | None = None
     groups: np.ndarray | None = None
 
     @classmethod
+    def of(cls, values: np.ndarray, weights: np.ndarray) -> Self:
+        return cls((Cells(values),), weights)
+
+    @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        return cls._make(
-            None if arrays[0] is None else np.concatenate(arrays)
-            for arrays in zip(*parts, strict=True)
-        )
+        return fieldwise(lambda *arrays: np.concatenate(arrays), *parts)
 
     @property
     def n_rows(self) -> int:
         return len(self.weights)
 
+    @property
+    def width(self) -> int:
+        return sum((own.values if own.terms is None else own.terms).shape[1] for own in self.parts)
+
+    @property
+    def values(self) -> np.ndarray:
+        """Of the only part."""
+        (only,) = self.parts
+        return only.values
+
     def rows(self, index: slice | np.ndarray) -> Self:
-        return fieldwise(lambda array: None if array is None else array[index], self)
+        return fieldwise(lambda array: array[index], self)
 
     def missing(self) -> np.ndarray:
-        if self.values.dtype == np.uint8:
-            return self.values == MISSING_LEVEL
-        return np.isnan(self.values)
+        each = [cells.missing() for cells in self.parts]
+        return np.hstack(each) if each[1:] else each[0]
+
+    def weighted(self, weights: np.ndarray) -> Self:
+        return self._replace(weights=weights).rows(weights > 0)
+
+    def filled_from(self, other: Self, holes: Self | None = None) -> Self:
+        """These rows, with ``other``'s values where they (or ``holes``) have missing cells."""
+        triples = zip(self.parts, other.parts, (holes or self).parts, strict=True)
+        parts = (Cells(np.where(c.missing(), b.values, a.values), a.terms) for a, b, c in triples)
+        return self._replace(parts=tuple(parts))
 
     def informative(self) -> Self:
         """Without the rows that hold no observation."""
         empty = self.missing().all(axis=1)
-        return self.rows(~empty) if self.y is None and empty.any() else self
+        return self.rows(~empty) if empty.any() else self
+
+    def first_rows(self) -> slice | np.ndarray:
+        """An index to one row of each unit."""
+        return slice(None) if self.groups is None else units_of(self.groups)[0]
+
+    def by_row(self, by_unit: np.ndarray) -> np.ndarray:
+        return by_unit if self.groups is None else by_unit[units_of(self.groups)[1]]
 
     def unit_weights(self) -> np.ndarray:
-        """The weight of each independent unit: a row, or a whole group."""
         return self.weights if self.groups is None else np.ones(len(np.unique(self.groups)))
 
     def distinct(self) -> tuple[Self, np.ndarray]:
         """The distinct rows with their total weights, and each row's place among them."""
         if self.groups is not None:
             return self, np.arange(len(self.unit_weights()))
-        cells = np.column_stack(
-            [a for a in (self.values, self.y, self.covariates) if a is not None]
-        )
+        cells = np.column_stack([a for a in chain(*self.parts, [self.covariates]) if a is not None])
         row_bytes = cells.itemsize * cells.shape[1]
         words = np.zeros((self.n_rows, -(-row_bytes // 8)), np.int64)
         words.view(cells.dtype)[:, : cells.shape[1]] = cells
@@ -143,19 +199,18 @@ class Data(NamedTuple):
         repeated = self.rows(np.repeat(np.arange(self.n_rows), self.weights.astype(int)))
         return repeated._replace(weights=np.ones(repeated.n_rows))
 
-    def subsample(self, most: int, rng: np.random.Generator) -> Self:
+    def subsample(self, most: int, rng: Rng) -> Self:
         """At most about ``most`` unweighted rows that stand for these. Groups stay whole."""
         if self.groups is not None:
             groups = rng.permutation(np.unique(self.groups))
             kept = groups[: max(1, len(groups) * most // self.n_rows)]
             return self.rows(np.isin(self.groups, kept))
         total = self.weights.sum()
-        if (self.weights % 1).any() or total > 1e9:
+        if (self.weights % 1).any() or total > _MOST_TO_DEAL:
             size = min(most, self.n_rows if total < self.n_rows else round(total))
             counts = rng.multinomial(size, self.weights / total)
         else:
-            counts = rng.multivariate_hypergeometric(
-                self.weights.astype(int), min(most, round(total))
-            )
+            size = min(most, round(total))
+            counts = rng.multivariate_hypergeometric(self.weights.astype(int), size)
         picked = self.rows(np.repeat(np.arange(self.n_rows), counts))
         return picked._replace(weights=np.ones(picked.n_rows))

@@ -7,9 +7,9 @@ import csv
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,9 @@ import pyarrow as pa
 from pyarrow import compute as pc
 from pyarrow import csv as arrow_csv
 
-from bayes_models.options import listing
+from bayes_models.support.options import listing
+
+type Column = pa.ChunkedArray
 
 _MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", ".", "?")
 _FRACTION = r"^[+-]?\d*[{}]\d+([eE][+-]?\d+)?$"
@@ -70,10 +72,8 @@ def _read_text(path: Path, form: FileFormat) -> Contents:
     if form.skip_rows < 0:
         raise ValueError("--skip-rows cannot be negative.")
     with path.open(encoding=form.encoding, newline="") as file:
-        first = next(
-            (line for line in islice(file, form.skip_rows, None) if line.strip("\ufeff\r\n\t ,;")),
-            "",
-        )
+        lines = islice(file, form.skip_rows, None)
+        first = next((line for line in lines if line.strip("\ufeff\r\n\t ,;")), "")
     if not first:
         return Contents(pd.DataFrame(), pd.DataFrame())
     unquoted = re.sub(r'"[^"]*"', "", first)
@@ -83,16 +83,11 @@ def _read_text(path: Path, form: FileFormat) -> Contents:
         raise ValueError(f"--sep must be one character or the word tab, not {sep!r}.")
     places = [str(place) for place in range(len(next(csv.reader([first], delimiter=sep))))]
     try:
-        table = arrow_csv.read_csv(
-            path,
-            arrow_csv.ReadOptions(
-                skip_rows=form.skip_rows, column_names=places, encoding=form.encoding
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=sep, newlines_in_values=True, invalid_row_handler=_skip_if_blank
-            ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
-        )
+        read = arrow_csv.ReadOptions(skip_rows=form.skip_rows, column_names=places)
+        parse = arrow_csv.ParseOptions(delimiter=sep, newlines_in_values=True)
+        read.encoding, parse.invalid_row_handler = form.encoding, _skip_if_blank
+        as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string()))
+        table = arrow_csv.read_csv(path, read, parse, as_text)
     except pa.ArrowInvalid as error:
         if "UTF8" in str(error):
             raise UnicodeError from error
@@ -104,17 +99,10 @@ def _read_text(path: Path, form: FileFormat) -> Contents:
     columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
     filled = np.array([pc.not_equal(column, "").to_numpy() for column in columns])
     rows = pa.array(filled.any(axis=0))
-    columns = [
-        column.filter(rows)
-        for column, used in zip(columns, filled.any(axis=1), strict=True)
-        if used
-    ]
+    columns = [column.filter(rows) for column in compress(columns, filled.any(axis=1))]
     names = [f"x{place}" for place in range(len(columns))]
     if form.header != "no":
-        names, columns = (
-            [column[0].as_py() for column in columns],
-            [column[1:] for column in columns],
-        )
+        names, columns = [each[0].as_py() for each in columns], [each[1:] for each in columns]
         _check_header(path, names, columns, form)
     present = [_without_missing(column, form) for column in columns]
     comma = (form.decimal or _decimal_mark(names, present, sep)) == ","
@@ -148,16 +136,16 @@ def _check_quotes(path: Path, form: FileFormat, sep: str, width: int) -> None:
             line = records.line_num + 1
 
 
-def _without_missing(column: Any, form: FileFormat) -> Any:
+def _without_missing(column: Column, form: FileFormat) -> Column:
     codes = ["", *(_MISSING if form.usual_na else ()), *(code.lower() for code in form.na)]
     return pc.if_else(pc.is_in(pc.utf8_lower(column), pa.array(codes)), None, column)
 
 
-def _skip_if_blank(row: Any) -> str:
+def _skip_if_blank(row: arrow_csv.InvalidRow) -> str:
     return "error" if row.text.strip("\t ,;") else "skip"
 
 
-def _check_header(path: Path, names: list[str], columns: list[Any], form: FileFormat) -> None:
+def _check_header(path: Path, names: list[str], columns: list[Column], form: FileFormat) -> None:
     if "" in names[1:]:
         raise ValueError(
             f"{path.name}: column {names.index('', 1) + 1} has no name. {_SKIP_ADVICE}"
@@ -179,7 +167,7 @@ def _check_header(path: Path, names: list[str], columns: list[Any], form: FileFo
         )
 
 
-def _decimal_mark(names: list[str], columns: list[Any], sep: str) -> str:
+def _decimal_mark(names: list[str], columns: list[Column], sep: str) -> str:
     """A number such as 0,5 settles it; 1,200 does not, and nor does 1.200 between semicolons."""
     doubts = []
     for mark in ",." if sep == ";" else ",":
@@ -201,7 +189,7 @@ def _decimal_mark(names: list[str], columns: list[Any], sep: str) -> str:
     return "."
 
 
-def _typed(column: Any, decimal_comma: bool) -> Any:
+def _typed(column: Column, decimal_comma: bool) -> Column:
     """Numbers if every cell is one, else the text as it stands. Codes such as 007 stay text."""
     if pc.any(pc.match_substring_regex(pc.unique(column), r"^0\d")).as_py():
         return column
@@ -244,20 +232,16 @@ def looks_like_an_id(column: pd.Series) -> bool:
         return False
     if numeric:
         return bool(np.ptp(values) < 1.2 * len(values) or values.is_monotonic_increasing)
-    return (
-        not values.astype(str).str.contains(r"^\W*\d[\d\W]*$").all()
-        or values.is_monotonic_increasing
-    )
+    is_worded = not values.astype(str).str.contains(r"^\W*\d[\d\W]*$").all()
+    return is_worded or values.is_monotonic_increasing
 
 
 def csv_text(frame: pd.DataFrame) -> str:
     """CSV in which no text can run as a spreadsheet formula."""
 
-    def defused(cell: Any) -> Any:
+    def defused(cell: object) -> object:
         starts_formula = isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@"))
-        return f"'{cell}" if starts_formula and not _PLAIN_NUMBER.fullmatch(cell) else cell
+        return f"'{cell}" if starts_formula and not _PLAIN_NUMBER.fullmatch(str(cell)) else cell
 
-    safe = frame.apply(
-        lambda column: column if column.dtype.kind in "biuf" else column.astype(object).map(defused)
-    )
+    safe = frame.apply(lambda c: c if c.dtype.kind in "biuf" else c.astype(object).map(defused))
     return safe.rename(columns=defused).to_csv(index=False, lineterminator="\r\n")

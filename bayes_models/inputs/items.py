@@ -1,31 +1,23 @@
 """The coding of binary and categorical items, frozen at fit."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from bayes_models.inputs.data import Chunk, Data
-from bayes_models.inputs.levels import (
-    MOST_LEVELS,
-    Found,
-    Labels,
-    find_levels,
-    merge_levels,
-    merge_notes,
-    number_cells,
-)
-from bayes_models.inputs.predictors import Predictors
+from bayes_models.inputs.levels import Found, Labels, find_levels, merge_levels, number_cells
 from bayes_models.inputs.source import Source
-from bayes_models.inputs.spellings import NO_AND_YES, Key, Level, key_of, sort_key
-from bayes_models.inputs.table import Columns, Table
+from bayes_models.inputs.spellings import MOST_LEVELS, NO_AND_YES, Key, Level, key_of, sort_key
+from bayes_models.inputs.table import Table
 from bayes_models.numerics.tuples import add
-from bayes_models.options import listing
+from bayes_models.support.options import listing
 
 type Levels = dict[Key, Level]
+type Levelled = tuple[Labels, ...]
 
-CELLS_PER_CHUNK = 2**22
+_CODES_PER_CHUNK, _CHUNK_ROWS = 2**22, (256, 32768)  # a byte each, so they stay in the cache
 # The longest scales in common use, such as 0 to 10 by halves, have 21 points.
 _LONGEST_SCALE = 21
 _WORDS = {word for pair in NO_AND_YES for word in pair}
@@ -35,30 +27,24 @@ _NOT_BINARY = (
 )
 
 
-def chunk_rows(n_items: int) -> int:
-    return int(np.clip(CELLS_PER_CHUNK // n_items, 256, 32768))
+def chunk_rows(n_items: int, most: float = np.inf) -> int:
+    return int(np.clip(min(_CODES_PER_CHUNK // n_items, most), *_CHUNK_ROWS))
 
 
 @dataclass(frozen=True)
 class ItemCoding:
     """Which value of each column is level 0, level 1 and so on."""
 
-    columns: Columns
     levels: tuple[Labels, ...]
     threshold: float | None = None
-    covariates: Predictors | None = None
     merges: tuple[str, ...] = ()
 
     @classmethod
-    def learn(
-        cls, source: Source, *, binary: bool, threshold: float | None, has_gate_prior: bool
-    ) -> "ItemCoding":
-        table = source.header.X
-        names = table.columns.names
+    def learn(cls, source: Source, binary: bool, threshold: float | None = None) -> "ItemCoding":
+        names = source.header.X.columns.names
         chunks = source.chunks(chunk_rows(len(names)))
-        found = chunks.reduce(
-            lambda chunk: find_levels(_thresholded(chunk.X, threshold)), merge_levels
-        )
+        tables = chunks.map(lambda chunk: _binarized(chunk.X, threshold))
+        found = tables.reduce(find_levels, merge_levels)
         if not any(column.cells for column in found):
             raise ValueError("No cell is left to fit: all are missing or have sample_weight zero.")
         read = [column.levels(name) for name, column in zip(names, found, strict=True)]
@@ -74,29 +60,11 @@ class ItemCoding:
             count = chunks.reduce(lambda chunk: max(chunk.weights().sum(), len(chunk.X)), add)
             for name, column, levels in zip(names, found, labels, strict=True):
                 _check_is_item(name, levels, bool(column.declared), count)
-        gate = None
-        if source.header.covariates is not None:
-            gate = Predictors.learn(source, "covariates").whitened_unless(has_gate_prior)
-        merges = tuple(merge for _, some in read for merge in some)
-        return cls(table.columns, labels, threshold, gate, merges)
+        return cls(labels, threshold, tuple(merge for _, some in read for merge in some))
 
-    def notes(self) -> list[str]:
-        return merge_notes(self.merges)
-
-    def apply(self, chunk: Chunk) -> Data:
-        table = _thresholded(chunk.X.select(self.columns), self.threshold)
-        codes = number_cells(table, self.levels, "Make it NaN if it is missing, or fit again")
-        return Data(codes, chunk.weights(), covariates=self.gate_terms(chunk.covariates))
-
-    def gate_terms(self, given: Table | None) -> np.ndarray | None:
-        if self.covariates is None:
-            if given is not None:
-                raise ValueError("The model was fitted without covariates.")
-            return None
-        if given is None:
-            names = listing(self.covariates.columns.names)
-            raise ValueError(f"The model needs its covariates: {names}.")
-        return self.covariates.terms(given, "covariates")
+    def apply(self, table: Table) -> np.ndarray:
+        advice = "Make it NaN if it is missing, or fit again"
+        return number_cells(_binarized(table, self.threshold), self.levels, advice)
 
     def labels(self, codes: np.ndarray) -> np.ndarray:
         """Complete rows of level numbers in the user's own values."""
@@ -108,7 +76,7 @@ class ItemCoding:
         return values[starts + codes]
 
 
-def _thresholded(table: Table, threshold: float | None) -> Table:
+def _binarized(table: Table, threshold: float | None) -> Table:
     if threshold is None:
         return table
     numbers = table.numbers()
@@ -142,9 +110,7 @@ def _check_is_item(name: str, levels: Labels, is_declared: bool, count: float) -
         )
 
 
-def _binary_levels(
-    names: tuple[str, ...], found: list[Found], in_use: tuple[Labels, ...]
-) -> tuple[Labels, ...]:
+def _binary_levels(names: Sequence[str], found: list[Found], in_use: Levelled) -> Levelled:
     """The (0, 1) pair of each column: as it is declared, or else by the table's conventions."""
     pairs, undeclared = {}, {}
     for name, column, levels in zip(names, found, in_use, strict=True):
@@ -171,15 +137,9 @@ def _usual_pairs(names: list[str], found: list[Levels]) -> list[Labels]:
     lacks one of the two proper values."""
     is_numeric = [all(type(level) is not bool for level in levels.values()) for levels in found]
     numeric = _numeric_pair([levels for levels, ok in zip(found, is_numeric, strict=True) if ok])
-    word_pairs = [
-        *NO_AND_YES,
-        *(
-            tuple(sorted(levels, key=sort_key))
-            for levels in found
-            if len(levels) == 2 and all(isinstance(key, str) for key in levels)
-            if not _half_known(levels)
-        ),
-    ]
+    of_words = [each for each in found if all(isinstance(key, str) for key in each)]
+    own_pairs = [each for each in of_words if len(each) == 2 and not _half_known(each)]
+    word_pairs = [*NO_AND_YES, *(tuple(sorted(each, key=sort_key)) for each in own_pairs)]
     pairs: list[Labels] = []
     for name, levels, plain in zip(names, found, is_numeric, strict=True):
         if not plain:
@@ -189,10 +149,8 @@ def _usual_pairs(names: list[str], found: list[Levels]) -> list[Labels]:
         else:
             pair = max(word_pairs, key=lambda words: len(levels.keys() & set(words)))
             if not levels.keys() & set(pair):
-                pair = (
-                    (f"not {first}", first) if len(levels) == 1 and (first := min(levels)) else ()
-                )
-                pair = pair or tuple(sorted(levels, key=sort_key)[:2])
+                pair = tuple(sorted(levels, key=sort_key)[:2])
+                pair = (f"not {pair[0]}", *pair) if len(pair) == 1 else pair
         labels = tuple(levels.get(key, _default_label(key, plain)) for key in pair)
         if strays := [level for key, level in levels.items() if key not in pair]:
             raise ValueError(

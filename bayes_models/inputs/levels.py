@@ -4,19 +4,19 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bayes_models.inputs import spellings
 from bayes_models.inputs.data import MISSING_LEVEL
-from bayes_models.inputs.spellings import Key, Level, are_one_level, key_of, level_of, sort_key
+from bayes_models.inputs.spellings import MOST_LEVELS, Key, Level, key_of, level_of, sort_key
 from bayes_models.inputs.table import Table, factorize
-from bayes_models.options import listing
+from bayes_models.support.options import listing
 
 type Labels = tuple[bool | int | float | str, ...]
 
-MOST_LEVELS = 250
 # Enough to show that the levels are too many, even if each is spelt in several ways.
 _MOST_SPELLINGS = 4 * MOST_LEVELS
 
@@ -65,32 +65,22 @@ class Found(NamedTuple):
         for cell in _in_order(self.cells):
             alike.setdefault(key_of(cell), []).append(cell)
         levels, merges = [], []
-        for spellings in alike.values():
-            words = [each for each in spellings if isinstance(each, str)]
-            if len(words) > 1 and not are_one_level(name, words, alike.keys()):
-                levels += spellings
+        for cells in alike.values():
+            words = [each for each in cells if isinstance(each, str)]
+            if len(words) > 1 and not spellings.are_one_level(name, words, alike.keys()):
+                levels += cells
                 continue
-            levels.append(spellings[0])
+            levels.append(cells[0])
             if len(words) > 1:
                 merges.append(f"{' = '.join(map(repr, words))} in {name!r}")
         return tuple(levels), merges
-
-
-def merge_notes(merges: Sequence[str]) -> list[str]:
-    if not merges:
-        return []
-    rest = f", and {len(merges) - 4} more" * (len(merges) > 4)
-    return [
-        f"Spellings were merged into one level: {'; '.join(merges[:4])}{rest}. To keep them "
-        "apart, make the column a pandas categorical."
-    ]
 
 
 def _in_order(levels: Iterable[Level]) -> list[Level]:
     return sorted(levels, key=lambda level: (sort_key(key_of(level) or 0.0), str(level)))
 
 
-def _present(cells: Iterable[Any], as_declared: bool = False) -> Labels:
+def _present(cells: Iterable[object], as_declared: bool = False) -> Labels:
     return tuple(level_of(cell, as_declared) for cell in cells if key_of(cell) is not None)
 
 
@@ -124,19 +114,16 @@ def merge_levels(left: list[Found], right: list[Found]) -> list[Found]:
     return [ours.merge(theirs) for ours, theirs in zip(left, right, strict=True)]
 
 
-def _places(cells: Iterable[Any], levels: Sequence[Level], unknown: int) -> list[int]:
+def _places(cells: pd.Index, levels: Sequence[Level], unknown: int) -> list[int]:
     """A cell is the level of its own spelling, or else the only one that means the same."""
     keys = [key_of(level) for level in levels]
     uses = Counter(keys)
     by_key = {key: place for place, key in enumerate(keys) if uses[key] == 1}
     by_key[None] = MISSING_LEVEL
     exact = {level: place for place, level in enumerate(levels)}
-    return [
-        exact.get(
-            level_of(cell, True), exact.get(level_of(cell), by_key.get(key_of(cell), unknown))
-        )
-        for cell in cells
-    ]
+    spelt = (exact.get(level_of(cell, True), exact.get(level_of(cell))) for cell in cells)
+    pairs = zip(cells, spelt, strict=True)
+    return [by_key.get(key_of(cell), unknown) if place is None else place for cell, place in pairs]
 
 
 def number_cells(table: Table, levels: Sequence[Sequence[Level]], advice: str) -> np.ndarray:

@@ -1,11 +1,16 @@
 """Weighted means and scatter that merge across chunks without losing digits."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
 
-_ROUNDING = 1e-14
+from bayes_models.inputs.data import Chunk
+from bayes_models.inputs.source import Source, rows_per_block
+
+_ROUNDING = 1e-14  # of a mean, relative to its size
+_RIDGE, _DEPENDENT = 1e-12, 1e-9  # the ridge lets Cholesky pass a dependent column
 
 
 class Moments(NamedTuple):
@@ -56,11 +61,16 @@ class Moments(NamedTuple):
         return np.where(sd > _ROUNDING * np.abs(self.mean), sd, 0.0)
 
 
+def column_moments(source: Source, read: Callable[[Chunk], np.ndarray]) -> Moments:
+    """Of all rows, whose numbers ``read`` gives. An empty column has weight and mean 0."""
+    chunks = source.chunks(rows_per_block(len(source.header.X.columns.names)))
+    return chunks.reduce(lambda chunk: Moments.of(read(chunk), chunk.weights()), Moments.merge)
+
+
 def redundant_columns(moments: Moments) -> np.ndarray:
     """Columns that are constant or follow from earlier ones."""
     sd = moments.sd()
     inverse_sd = np.divide(1, sd, out=np.zeros_like(sd), where=sd > 0)
     correlation = moments.scatter / moments.weight * np.outer(inverse_sd, inverse_sd)
-    # The ridge keeps the factorisation going past a dependent column, whose pivot shows it.
-    root = linalg.cholesky(correlation + 1e-12 * np.eye(len(sd)), lower=True)
-    return np.diag(root) ** 2 < 1e-9
+    root = linalg.cholesky(correlation + _RIDGE * np.eye(len(sd)), lower=True)
+    return np.diag(root) ** 2 < _DEPENDENT

@@ -4,32 +4,28 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import comb
-from typing import NamedTuple
+from typing import Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from bayes_models.inputs.bulk import Bulk, FarCells, taper
-from bayes_models.inputs.data import MISSING_LEVEL, Chunk
-from bayes_models.inputs.levels import (
-    Found,
-    Labels,
-    find_levels,
-    merge_levels,
-    merge_notes,
-    number_cells,
-)
-from bayes_models.inputs.moments import Moments
+from bayes_models.inputs.data import MISSING_LEVEL, Chunk, Terms
+from bayes_models.inputs.levels import Found, Labels, find_levels, merge_levels, number_cells
+from bayes_models.inputs.moments import Moments, column_moments
 from bayes_models.inputs.source import Source, rows_per_block
-from bayes_models.inputs.spellings import key_of
+from bayes_models.inputs.spellings import key_of, merge_notes
 from bayes_models.inputs.table import Columns, Table
 from bayes_models.inputs.whitening import Triangle, whiten
-from bayes_models.limits import require_memory
 from bayes_models.numerics.tuples import merge_each
-from bayes_models.options import listing
+from bayes_models.support.memory import require_memory
+from bayes_models.support.options import listing
 
-MOST_DUMMY_LEVELS = 50
-MOST_DEGREE = 20
+type Only = list[int] | None
+
+MOST_DUMMY_LEVELS = 50  # text with more is likelier an ID than a factor
+MOST_DEGREE = 20  # higher powers cannot be told apart in float64
+_MOVED_SHARE = 1e-4  # of a coefficient's squared length; less is rounding in the eigenvectors
 # Such as 1,5 or $12 or 30%: a number that failed to parse, not a category.
 _DRESSED_NUMBER = re.compile(r"[-+\u2212($€£ ]*\d[\d.,' ]*[%)$€£-]?")
 NOT_FINITE = "but NaN and inf cannot be fitted here. Drop the row or fill the cell"
@@ -45,7 +41,7 @@ class Predictors:
     """
 
     columns: Columns
-    levels: tuple[tuple[bool | int | float | str, ...], ...]
+    levels: tuple[Labels, ...]
     degree: int
     center: tuple[float, ...] = ()
     scale: tuple[float, ...] = ()
@@ -59,16 +55,10 @@ class Predictors:
 
     @classmethod
     def learn(
-        cls,
-        source: Source,
-        role: str,
-        degree: int = 1,
-        positions: list[int] | None = None,
-        *,
-        by_bulk: bool = True,
-    ) -> "Predictors":
-        """``by_bulk`` whitens by the bulk of the rows; otherwise far rows count in full."""
-        pick = partial(_pick, role, positions)
+        cls, source: Source, role: str, degree: int = 1, only: Only = None, by_bulk: bool = True
+    ) -> Self:
+        """Of ``role``, or ``only`` some columns. Unless ``by_bulk``, far rows count in full."""
+        pick = partial(_pick, role, only)
         columns = pick(source.header).columns
         n_powers = len(columns.names) * degree
         way_out = "Lower degree, or use fewer columns."
@@ -78,60 +68,57 @@ class Predictors:
                 f"degree={degree} gives {n_powers:,} terms, and powers above {MOST_DEGREE} cannot "
                 "be told apart in float64. Lower degree, or pass spline features."
             )
-        size = max(rows_per_block(n_powers, 2**17), 4 * n_powers)
+        size = max(rows_per_block(n_powers), 4 * n_powers)
         chunks = source.chunks(size)
         found = chunks.map(pick).reduce(_text_levels, merge_levels)
         read = [_dummy_levels(*column) for column in zip(columns.names, found, strict=True)]
         merges = tuple(merge for _, some in read for merge in some)
         coding = cls(columns, tuple(levels for levels, _ in read), degree, merges=merges)
 
-        def raw_moments(chunk: Chunk) -> Moments:
-            return Moments.of(coding._numbers(pick(chunk)), chunk.weights())
-
-        raw = chunks.reduce(raw_moments, Moments.merge)
+        raw = column_moments(source, lambda chunk: coding.numbers(pick(chunk)))
         if not raw.weight.all():
             raise ValueError("No row is left to fit: every sample_weight is zero.")
         scaled = replace(coding, center=tuple(raw.mean.tolist()), scale=tuple(raw.sd().tolist()))
 
-        bulk = Bulk.learn(source, lambda chunk: coding._numbers(pick(chunk)), size)
+        bulk = Bulk.learn(source, lambda chunk: coding.numbers(pick(chunk)), size)
         bulk.scale[[bool(levels) for levels in coding.levels]] = np.inf
 
-        def survey(chunk: Chunk) -> _Survey:
+        def survey(chunk: Chunk) -> tuple[Moments, Triangle, FarCells]:
             table, weights = pick(chunk), chunk.weights()
-            numbers = scaled._numbers(table)
+            numbers = scaled.numbers(table)
             terms, distances = scaled._expand(numbers).T, bulk.distances(numbers)
             roots = np.sqrt(weights) * (taper(distances) ** degree if by_bulk else 1)
-            return _Survey(
-                Moments.of(terms, weights, cross=True),
+            triangle, far = (
                 Triangle.of((with_ones(terms) * roots).T),
                 FarCells.of(table, numbers, distances),
             )
+            return Moments.of(terms, weights, cross=True), triangle, far
 
         terms, triangle, far = chunks.reduce(survey, merge_each)
         standardise = np.diag([1, *_inverse(tuple(terms.sd()))])
         standardise[0, 1:] = -terms.mean * np.diag(standardise)[1:]
-        whitening = whiten(triangle.root @ standardise)
+        whitened = whiten(triangle.root @ standardise)
         return replace(
             scaled,
             term_center=tuple(terms.mean.tolist()),
             term_scale=tuple(terms.sd().tolist()),
-            collinear=tuple(np.array(scaled.names, object)[whitening.involved]),
-            n_redundant=whitening.n_redundant,
+            collinear=tuple(np.array(scaled.names, object)[whitened.involved]),
+            n_redundant=whitened.n_redundant,
             wild_cells=far.notes(columns.names, source.n_rows),
-            basis=tuple(map(tuple, whitening.basis.tolist())),
+            basis=tuple(map(tuple, whitened.basis.tolist())),
         )
 
-    def whitened_unless(self, has_own_prior: bool) -> "Predictors":
+    def whitened_unless(self, own_prior: float | None) -> "Predictors":
         """A prior that the user sets is stated per standardised term."""
-        return replace(self, basis=()) if has_own_prior else self
+        return replace(self, basis=()) if own_prior else self
 
     @cached_property
-    def _basis(self) -> np.ndarray:
+    def whitening(self) -> np.ndarray:
         return np.array(self.basis) if self.basis else np.eye(len(self.layout) + 1)
 
-    def design(self, terms: np.ndarray) -> np.ndarray:
+    def design(self, terms: Terms) -> np.ndarray:
         """(n, P) standardised terms as the contiguous (1 + P, n) design that is fitted."""
-        return self._basis @ with_ones(terms) if self.basis else with_ones(terms)
+        return self.whitening @ with_ones(terms) if self.basis else with_ones(terms)
 
     @cached_property
     def layout(self) -> list[tuple[int, int]]:
@@ -152,14 +139,13 @@ class Predictors:
 
         return [name(*term) for term in self.layout]
 
-    def _numbers(self, table: Table) -> np.ndarray:
+    def numbers(self, table: Table) -> np.ndarray:
         """The columns as finite numbers, with level numbers standing for text."""
         text = [position for position, levels in enumerate(self.levels) if levels]
         if text:
             numbers = np.empty(table.cells.shape)
-            codes = number_cells(
-                table.take(text), [self.levels[position] for position in text], "Fit again with it"
-            )
+            known = [self.levels[position] for position in text]
+            codes = number_cells(table.take(text), known, "Fit again with it")
             numbers[:, text] = np.where(codes == MISSING_LEVEL, np.nan, codes)
             if rest := [position for position, levels in enumerate(self.levels) if not levels]:
                 numbers[:, rest] = table.take(rest).numbers()
@@ -182,11 +168,8 @@ class Predictors:
                 np.multiply(terms[index - 1], terms[index - order + 1], out=terms[index])
         return terms
 
-    def terms(self, table: Table, role: str = "X") -> np.ndarray:
-        """The standardised terms, of shape (rows, terms)."""
-        return self.terms_at(self._numbers(table.select(self.columns, role)))
-
     def terms_at(self, numbers: np.ndarray) -> np.ndarray:
+        """The standardised terms, of shape (rows, terms)."""
         terms = self._expand(numbers)
         terms -= np.array(self.term_center)[:, None]
         terms *= _inverse(self.term_scale)[:, None]
@@ -205,7 +188,7 @@ class Predictors:
             return np.round(raw @ np.arange(1, len(own) + 1))
         return self.center[position] + self.scale[position] * raw[:, 0]
 
-    def grid(self, position: int, terms: np.ndarray | None) -> np.ndarray:
+    def grid(self, position: int, terms: Terms) -> np.ndarray:
         """Values at which to plot a column: over its range in ``terms``, else within two sds."""
         if levels := self.levels[position]:
             return np.arange(len(levels), dtype=float)
@@ -223,7 +206,7 @@ class Predictors:
     @cached_property
     def to_user(self) -> np.ndarray:
         """Maps the coefficients of the design to the intercept and those of the user's powers."""
-        return self._basis @ self._terms_to_user
+        return self.whitening @ self._terms_to_user
 
     @cached_property
     def _terms_to_user(self) -> np.ndarray:
@@ -237,9 +220,8 @@ class Predictors:
                 for power in range(order + 1):
                     shift = (-self.center[position]) ** (order - power)
                     column = index - order + power if power else 0
-                    expand[index, column] = (
-                        comb(order, power) * shift * inverse_scale[position] ** order
-                    )
+                    factor = comb(order, power) * shift
+                    expand[index, column] = factor * inverse_scale[position] ** order
         return standardise @ expand
 
     @cached_property
@@ -253,7 +235,21 @@ class Predictors:
             forward[index, 0], forward[index, index] = -value, 1.0
         inverse = solve_triangular(forward, np.eye(len(forward)), lower=True)
         inverse[:, constants] = 0
-        return np.linalg.solve(self._basis.T, inverse.T).T
+        return np.linalg.solve(self.whitening.T, inverse.T).T
+
+    @property
+    def unit(self) -> str:
+        return "whitened" if self.basis else "standardised"
+
+    @property
+    def is_collinear(self) -> np.ndarray:
+        """For the intercept and each term."""
+        return np.isin(["", *self.names], self.collinear)
+
+    def moved_by(self, directions: np.ndarray) -> np.ndarray:
+        """Which of the user's coefficients any of these (n, ..., 1 + P) directions would change."""
+        moves = ((directions @ self.to_user) ** 2).sum(axis=0)
+        return moves > _MOVED_SHARE * (self.to_user**2).sum(axis=0)
 
     def notes(self, what: str) -> list[str]:
         collinear = (
@@ -272,13 +268,8 @@ class Predictors:
         return [(name, coding(position)) for position, name in enumerate(self.columns.names)]
 
 
-class _Survey(NamedTuple):
-    terms: Moments
-    triangle: Triangle
-    far: FarCells
-
-
-def with_ones(terms: np.ndarray) -> np.ndarray:
+def with_ones(terms: Terms) -> np.ndarray:
+    assert terms is not None
     design = np.ones((1 + terms.shape[1], len(terms)))
     design[1:] = terms.T
     return design
@@ -288,9 +279,9 @@ def _inverse(scales: tuple[float, ...]) -> np.ndarray:
     return np.array([1 / scale if scale else 0.0 for scale in scales])
 
 
-def _pick(role: str, positions: list[int] | None, chunk: Chunk) -> Table:
+def _pick(role: str, only: Only, chunk: Chunk) -> Table:
     table = getattr(chunk, role)
-    return table if positions is None else table.take(positions)
+    return table if only is None else table.take(only)
 
 
 def _text_levels(table: Table) -> list[Found]:

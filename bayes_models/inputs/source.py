@@ -6,28 +6,33 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Protocol
 
 import joblib
 import numpy as np
 import psutil
 
 from bayes_models.inputs.blocks import Blocks, LocalBlocks
-from bayes_models.inputs.data import Chunk, Data
-from bayes_models.inputs.table import in_form_of
-from bayes_models.options import own_stream
+from bayes_models.inputs.data import Chunk, Data, Given
+from bayes_models.inputs.table import TableLike, in_form_of
+from bayes_models.support.options import own_stream
 
 type Code = Callable[[Chunk], Data]
+type PerRow = Callable[[Chunk], np.ndarray]
 
-_LEAST_ROOM = 64 * 2**20
-_CELLS_WORTH_COPYING = 10**6
-_USUAL_INFLUENCE = 3
+CACHED_CELLS = 2**17  # numbers that stay in the processor's cache together
+WORKING_CELLS = 2**21  # numbers in a temporary array: 16 MB, and few enough calls into NumPy
+_LEAST_BLOCK_ROWS = 64  # on fewer, the calls cost more than the work
+_LEAST_ROOM = 64 * 2**20  # bytes of coded blocks that any machine can keep
+_CELLS_WORTH_COPYING = 10**6  # a smaller table is copied, so that later edits cannot reach a fit
+_USUAL_INFLUENCE = 3  # ordinary rows stay under this many times the mean
 
 
 class Source(Protocol):
+    """``header`` has the names and types of the columns; it may have no rows."""
+
     @property
-    def header(self) -> Chunk:
-        """Names and types of the columns; it may have no rows."""
+    def header(self) -> Chunk: ...
 
     @property
     def n_rows(self) -> int: ...
@@ -41,38 +46,27 @@ class Source(Protocol):
     def gather(self, code: Code) -> Data | None:
         """All informative rows as one ``Data``; None if they are not in this process."""
 
-    def per_row(
-        self,
-        function: Callable[[Chunk], np.ndarray],
-        size: int,
-        shape: tuple[int, ...] = (),
-        dtype: type = float,
-    ) -> Any:
-        """An array with one entry of the given shape for every row."""
+    def per_row(self, function: PerRow, size: int, shape: tuple[int, ...]) -> np.ndarray:
+        """An array with one entry of the given shape for every row; on Dask, a lazy one."""
 
-    def per_table(self, function: Callable[[Chunk], Any]) -> Any:
+    def per_table(self, function: Callable[[Chunk], TableLike]) -> TableLike:
         """``function`` rewrites the cells of X; the result has the form that X came in."""
 
     def detached(self) -> "Source":
         """A source that is safe to remember after the call."""
 
 
-def open_source(X: Any, *, n_jobs: int | None, vector_is_column: bool, **companions: Any) -> Source:
-    if hasattr(X, "__dask_graph__"):
-        from bayes_models.inputs.lazy import LazySource
-
-        return LazySource.open(X, vector_is_column, companions)
-    whole = Chunk.read(X, vector_is_column, **companions)
-    if len(whole.X) == 0:
-        raise ValueError("X has no rows (0 samples).")
-    return LocalSource(whole, joblib.effective_n_jobs(n_jobs), partial(in_form_of, X))
-
-
 @dataclass(frozen=True)
 class LocalSource:
     header: Chunk
     n_threads: int = 1
-    restore: Callable[[Any], Any] = np.asarray
+    restore: Callable[[TableLike], TableLike] = np.asarray
+
+    @classmethod
+    def open(cls, given: Given, vector_is_column: bool, n_jobs: int | None) -> "LocalSource":
+        if len((whole := Chunk.read(given, vector_is_column)).X) == 0:
+            raise ValueError("X has no rows (0 samples).")
+        return cls(whole, joblib.effective_n_jobs(n_jobs), partial(in_form_of, given.X))
 
     @property
     def n_rows(self) -> int:
@@ -93,24 +87,24 @@ class LocalSource:
         return self._cut(size).map(Chunk.weighted_rows)
 
     def gather(self, code: Code) -> Data:
-        return Data.join(list(self.chunks(65536).map(code).map(Data.informative)))
+        return Data.join(list(self.chunks(CACHED_CELLS // 2).map(code).map(Data.informative)))
 
-    def per_row(
-        self,
-        function: Callable[[Chunk], np.ndarray],
-        size: int,
-        shape: tuple[int, ...] = (),
-        dtype: type = float,
-    ) -> np.ndarray:
-        return np.concatenate(list(self._cut(size).map(function))).astype(dtype, copy=False)
+    def per_row(self, function: PerRow, size: int, shape: tuple[int, ...]) -> np.ndarray:
+        return np.concatenate(list(self._cut(size).map(function)))
 
-    def per_table(self, function: Callable[[Chunk], Any]) -> Any:
+    def per_table(self, function: Callable[[Chunk], TableLike]) -> TableLike:
         return self.restore(function(self.header))
 
     def detached(self) -> "LocalSource":
         if self._n_cells() > _CELLS_WORTH_COPYING:
             return self
         return replace(self, header=copy.deepcopy(self.header), restore=np.asarray)
+
+
+def in_memory(data: Data | None, purpose: str) -> Data:
+    if data is None:
+        raise ValueError(f"{purpose} needs the rows in memory, not on Dask. Pass X.compute().")
+    return data
 
 
 def cut_data(data: Data, size: int, n_threads: int = 1) -> LocalBlocks[Data]:
@@ -128,7 +122,7 @@ def draw_rows(
     code: Code,
     about: int,
     size: int,
-    influence: Callable[[Data], np.ndarray] | None = None,
+    influence: Callable[[Data], np.ndarray | float] | None = None,
 ) -> Data:
     """A random share of about ``about`` rows, reweighted to stand for the whole.
 
@@ -152,6 +146,5 @@ def draw_rows(
     return Data.join(source.chunks(size).reduce(thin, operator.add))
 
 
-def rows_per_block(width: int, cells: int = 2**17) -> int:
-    """How many rows of ``width`` working numbers stay in the processor's cache together."""
-    return max(cells // max(width, 1), 64)
+def rows_per_block(width: int, cells: int = CACHED_CELLS) -> int:
+    return max(cells // max(width, 1), _LEAST_BLOCK_ROWS)

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 
-from bayes_models.options import listing
+from bayes_models.support.options import listing
 
 type Level = bool | int | float | str
 type Key = float | str
 
+MOST_LEVELS = 250  # a level is coded in a byte, beside the codes for missing and unknown
 NO_AND_YES = (
     ("no", "yes"),
     ("n", "y"),
@@ -31,7 +31,7 @@ _INITIALS = ({"n", "y"}, {"f", "t"}, {"f", "m"})
 _GENOTYPE = re.compile(r"(?:([^\W\d_]\d?)[/|:]?\1[ /;,]?)+")
 
 
-def key_of(cell: Any) -> Key | None:
+def key_of(cell: object) -> Key | None:
     """What a cell means once case, spaces and type are set aside; None for a missing cell."""
     if isinstance(cell, bool | np.bool_):
         return float(cell)
@@ -47,7 +47,7 @@ def sort_key(key: Key) -> tuple[bool, Key]:
     return isinstance(key, str), key
 
 
-def level_of(cell: Any, as_declared: bool = False) -> Level:
+def level_of(cell: object, as_declared: bool = False) -> Level:
     """A cell as a plain value. Only a declared category keeps its stray spaces."""
     cell = cell.item() if isinstance(cell, np.generic) else cell
     if isinstance(cell, float) and cell.is_integer():
@@ -55,6 +55,13 @@ def level_of(cell: Any, as_declared: bool = False) -> Level:
     if isinstance(cell, int | float):
         return cell
     return str(cell) if as_declared else " ".join(str(cell).split())
+
+
+def merge_notes(merges: tuple[str, ...]) -> list[str]:
+    rest = f", and {len(merges) - 4} more" * (len(merges) > 4)
+    advice = "To keep them apart, make the column a pandas categorical."
+    note = f"Spellings were merged into one level: {'; '.join(merges[:4])}{rest}. {advice}"
+    return [note] if merges else []
 
 
 def are_one_level(name: str, spellings: list[str], keys: Collection[Key | None]) -> bool:

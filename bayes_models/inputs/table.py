@@ -1,16 +1,19 @@
 """One view of every kind of table: arrays, lists, pandas, polars and SciPy sparse."""
 
-import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from bayes_models.options import ModelWarning, listing
+from bayes_models.support.options import listing, warn
+
+# Arrays, lists, sparse matrices, and pandas, polars or Dask tables.
+type TableLike = ArrayLike | sparse.sparray | sparse.spmatrix
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,8 @@ class Columns:
                 f"{len(wanted.names)} features as input: {listing(wanted.names)}."
             )
         if wanted.named and len(wanted.names) > 1:
-            warnings.warn(
-                f"{role} has no column names; its columns are taken to be {listing(wanted.names)}.",
-                ModelWarning,
-                stacklevel=2,
+            warn(
+                f"{role} has no column names; its columns are taken to be {listing(wanted.names)}."
             )
         return list(range(len(self.names)))
 
@@ -54,7 +55,7 @@ class Columns:
 class Table:
     """A user's table, never modified, with the number of each row for messages."""
 
-    cells: Any
+    cells: pd.DataFrame  # or an array, dense or sparse
     columns: Columns
     row_numbers: Sequence[int] | np.ndarray
 
@@ -78,7 +79,16 @@ class Table:
         return replace(self, cells=cells, columns=replace(self.columns, names=names))
 
     def select(self, wanted: Columns, role: str = "X") -> "Table":
-        return self.take(self.columns.locate(wanted, role))
+        """The ``wanted`` columns, under those names."""
+        if wanted == self.columns:
+            return self
+        return replace(self.take(self.columns.locate(wanted, role)), columns=wanted)
+
+    def take_named(self, wanted: Columns) -> "Table":
+        """Some of the columns, by their very names."""
+        if wanted == self.columns:
+            return self
+        return self.take(pd.Index(self.columns.names).get_indexer(wanted.names).tolist())
 
     def column(self, position: int) -> pd.Series:
         if self.is_frame:
@@ -135,7 +145,7 @@ def _number(text: str) -> float:
         return np.nan
 
 
-def factorize(column: pd.Series) -> tuple[np.ndarray, Any]:
+def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     try:
         return pd.factorize(column)
     except TypeError as error:
@@ -145,7 +155,7 @@ def factorize(column: pd.Series) -> tuple[np.ndarray, Any]:
         ) from error
 
 
-def columns_of(labels: Sequence[Any] | pd.Index) -> Columns:
+def columns_of(labels: Sequence[object] | pd.Index) -> Columns:
     if list(labels) == list(range(len(labels))):
         return Columns(tuple(f"x{position}" for position in labels), named=False)
     names = tuple(str(label) for label in labels)
@@ -154,7 +164,7 @@ def columns_of(labels: Sequence[Any] | pd.Index) -> Columns:
     return Columns(names, named=True)
 
 
-def as_table(given: Any, role: str = "X", *, vector_is_column: bool = True) -> Table:
+def as_table(given: TableLike | None, role: str = "X", *, vector_is_column: bool = True) -> Table:
     cells = _to_pandas(given) if hasattr(given, "to_pandas") else given
     if np.ma.isMaskedArray(cells):
         cells = np.ma.filled(cells.astype(float), np.nan)
@@ -184,7 +194,7 @@ def as_table(given: Any, role: str = "X", *, vector_is_column: bool = True) -> T
     return Table(cells, columns_of(labels), range(cells.shape[0]))
 
 
-def _to_pandas(given: Any) -> Any:
+def _to_pandas(given: pd.DataFrame) -> pd.DataFrame:
     """Polars and Arrow list unordered categories as they come, which is nobody's choice."""
 
     def in_order(column: pd.Series) -> pd.Series:
@@ -199,7 +209,7 @@ def _to_pandas(given: Any) -> Any:
     return in_order(cells) if isinstance(cells, pd.Series) else cells
 
 
-def as_column(given: Any, role: str) -> Table:
+def as_column(given: TableLike, role: str) -> Table:
     """``y``, weights or groups as a table of one column, named by its role if it has no name."""
     table = as_table(given, role)
     if table.cells.shape[1] != 1:
@@ -207,23 +217,22 @@ def as_column(given: Any, role: str) -> Table:
     return table if table.columns.named else replace(table, columns=Columns((role,), False))
 
 
-def in_form_of(given: Any, cells: np.ndarray | pd.DataFrame) -> Any:
+def in_form_of(given: TableLike, cells: np.ndarray | pd.DataFrame) -> TableLike:
     """Return ``cells`` in the kind of container that the user passed."""
-    if hasattr(given, "to_pandas"):
-        return type(given)(cells)
-    return type(given)(cells) if sparse.issparse(given) else cells
+    is_rebuilt = hasattr(given, "to_pandas") or sparse.issparse(given)
+    return cast(Callable, type(given))(cells) if is_rebuilt else cells
 
 
-def fill_cells(table: Table, positions: list[int], holes: np.ndarray, values: np.ndarray) -> Any:
+def fill_cells(table: Table, places: list[int], holes: np.ndarray, values: np.ndarray) -> TableLike:
     """A copy of the table's cells with ``values`` written into the ``holes`` and nowhere else."""
     if not table.is_frame:
         filled = np.array(table.dense())
         rows, columns = np.nonzero(holes)
-        filled[rows, np.asarray(positions)[columns]] = values[rows, columns]
+        filled[rows, np.asarray(places)[columns]] = values[rows, columns]
         return filled
     filled = table.cells.copy()
     for index in np.flatnonzero(holes.any(axis=0)):
-        column = filled.iloc[:, positions[index]]
+        column = filled.iloc[:, places[index]]
         new = pd.Series(values[:, index], index=column.index).infer_objects()
         if isinstance(column.dtype, pd.CategoricalDtype):
             column = column.cat.set_categories(column.cat.categories.union(new.unique(), False))
@@ -233,5 +242,5 @@ def fill_cells(table: Table, positions: list[int], holes: np.ndarray, values: np
             new = new.astype(column.dtype)
         elif column.dtype.kind == "f" or new.dtype.kind == "f":
             column = column.astype(object)
-        filled.isetitem(positions[index], column.mask(holes[:, index], new.to_numpy()))
+        filled.isetitem(places[index], column.mask(holes[:, index], new.to_numpy()))
     return filled

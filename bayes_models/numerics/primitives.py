@@ -1,22 +1,20 @@
 """The few operations that need loops under numba and whole-array calls under NumPy.
 
-A function marked ``@portable`` is plain NumPy, built from these primitives and from calls that
-numba knows. EM runs it as it stands, with no compile wait; NUTS compiles the same source.
-``compiled.py`` holds the loop form of each primitive. Rows lie on the last axis throughout.
+``loops.py`` holds the loop form of each.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
-PORTABLE: list[Callable] = []
-# Below this, exp is subnormal, which is slow and means nothing beside a term of 1.
-LEAST_EXPONENT = -700.0
+from bayes_models.numerics.portable import LEAST_EXPONENT
+
+_MANY_MATRICES, SMALL_MATRIX = 512, 64  # a stack that repays compiling, once
 
 
-def portable[F: Callable](function: F) -> F:
-    PORTABLE.append(function)
-    return function
+def each[T, S, U](function: Callable[[T, S], U], items: tuple[T, ...], shared: S) -> tuple[U, ...]:
+    """A loop over items that may differ in type, which numba unrolls."""
+    return tuple([function(item, shared) for item in items])
 
 
 def softmax(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -42,6 +40,11 @@ def scale_rows(matrix: np.ndarray, factors: np.ndarray) -> np.ndarray:
 
 def scale_columns(matrix: np.ndarray, factors: np.ndarray) -> np.ndarray:
     return matrix * factors
+
+
+def dot(left: np.ndarray, right: np.ndarray) -> float:
+    """Of two arrays as flat vectors."""
+    return np.vdot(left, right)
 
 
 def row_sums(matrix: np.ndarray) -> np.ndarray:
@@ -84,8 +87,8 @@ def invert_stack(matrices: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarra
     For positive semi-definite A.
     """
     n_matrices = matrices.shape[1]
-    if n_matrices > 512 and size <= 64:  # large enough to repay compiling, once
-        from bayes_models.numerics.compiled import invert_large_stack
+    if n_matrices > _MANY_MATRICES and size <= SMALL_MATRIX:
+        from bayes_models.numerics.loops import invert_large_stack
 
         return invert_large_stack(matrices, size)
     stack = matrices.reshape(size, size, n_matrices)

@@ -1,31 +1,23 @@
 """One verdict on a posterior, in plain words, from ArviZ's diagnostics of the aligned draws."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayes_models.em.climb import Point, Rows
-from bayes_models.errors import all_labels, flatten, largest_difference
-from bayes_models.family import Family, Named
-from bayes_models.fit import Fit
+from bayes_models.em.climb import Point
+from bayes_models.inference.draws import Draws
+from bayes_models.inference.fit import Fit
+from bayes_models.inference.model import Model, Named
+from bayes_models.inference.standard_errors import all_labels, flatten, largest_difference
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.numerics.tuples import pick, stack
-from bayes_models.options import listing
+from bayes_models.support.options import listing
 
-MOST_R_HAT = 1.01
-LEAST_ESS = 400
-LEAST_BFMI = 0.3
-MOST_UNSURE = 0.01
-_SEPARATE_MODES_R_HAT = 1.2
-
-
-class Rivals(NamedTuple):
-    """How far below the best each optimum is that no draw came near, and how the first differs."""
-
-    gaps: list[float]
-    difference: str = ""
+MOST_R_HAT, LEAST_ESS = 1.01, 400  # Vehtari and others (2021)
+LEAST_BFMI = 0.3  # Betancourt (2016)
+MOST_UNSURE = 0.01  # more mislabelled draws would move the tails of an interval
+_SEPARATE_MODES_R_HAT = 1.2  # slow mixing within one mode seldom gives as much
 
 
 @dataclass(frozen=True)
@@ -59,18 +51,14 @@ class Diagnosis:
         return verdict_card(self.ok, self.headline(), self.problems, self.notes)
 
 
-def convergence_table(family: Family, values: Named, n_chains: int) -> pd.DataFrame:
+def convergence_table(model: Model, draws: Draws) -> pd.DataFrame:
     """R-hat and bulk ESS of every entry; NaN for one that never varies."""
     from arviz_stats.base import array_stats
 
-    flat = flatten(values)
+    flat, n_chains = flatten(draws.values), draws.sampled.n_chains
     varies = np.ptp(flat, axis=0) > 1e-13 * np.abs(flat).max(axis=0)
     by_chain = flat[:, varies].T.reshape(varies.sum(), n_chains, len(flat) // n_chains)
-    table = pd.DataFrame(
-        np.nan,
-        index=all_labels(family, values),
-        columns=["r_hat", "ess_bulk"],
-    )
+    table = pd.DataFrame(np.nan, all_labels(model, draws.values), ["r_hat", "ess_bulk"])
     if varies.any():
         table.loc[varies, "ess_bulk"] = array_stats.ess(by_chain)
         if n_chains > 1:
@@ -78,25 +66,15 @@ def convergence_table(family: Family, values: Named, n_chains: int) -> pd.DataFr
     return table
 
 
-def diagnose(
-    fit: Fit,
-    table: pd.DataFrame,
-    stats: dict[str, np.ndarray],
-    n_chains: int,
-    unsure: float,
-    rivals: Rivals,
-    moved: float,
-) -> Diagnosis:
+def diagnose(fit: Fit, draws: Draws, table: pd.DataFrame) -> Diagnosis:
+    stats, unsure = draws.sampled.stats, fit.model.unsure_share(draws.params)
     divergences = int(np.sum(stats.get("diverging", 0)))
-    problems = [
-        *_mixing_problems(table, n_chains),
-        *_geometry_problems(stats, divergences),
-        *fit.outcome.problems,
-    ]
-    if rivals.gaps:
+    problems = _mixing_problems(table, draws.sampled.n_chains)
+    problems += [*_geometry_problems(stats, divergences), *fit.outcome.problems]
+    if draws.rival_gaps:
         problems.append(
-            f"EM found a rival mode only {min(rivals.gaps):.2g} nats below the best"
-            + f" (there, {rivals.difference})" * bool(rivals.difference)
+            f"EM found a rival mode only {min(draws.rival_gaps):.2g} nats below the best"
+            + f" (there, {draws.rival_difference})" * bool(draws.rival_difference)
             + ", and no chain visited it, so these draws describe one of several explanations. "
             "Try fewer components or a stronger prior."
         )
@@ -109,7 +87,7 @@ def diagnose(
     notes = list(fit.outcome.notes)
     if not fit.outcome.converged:
         notes.append("EM had not converged, so its estimates are no fair comparison.")
-    if moved > 0:
+    if moved := (flatten(draws.values) != flatten(draws.raw_values)).any(axis=1).mean():
         notes.append(
             f"{moved:.0%} of the raw draws were relabelled or rotated on to the EM fit. That is a "
             "symmetry of the model and harmless."
@@ -160,19 +138,18 @@ def _geometry_problems(stats: dict[str, np.ndarray], divergences: int) -> list[s
     return problems
 
 
-def unvisited_rivals(fit: Fit, point: Point, blocks: Blocks[Rows], values: Named) -> Rivals:
-    """Those rival optima that lie outside the range of the draws."""
+def unvisited_rivals(fit: Fit, point: Point, blocks: Blocks, values: Named) -> tuple[list, str]:
+    """The gaps of the rival optima outside the range of the draws, and how the nearest differs."""
     if not fit.rivals:
-        return Rivals([])
+        return [], ""
     gaps, rivals = zip(*fit.rivals, strict=True)
-    aligned = fit.family.align(stack(rivals), point)
-    theirs, ours = flatten(fit.family.named(aligned, blocks)), flatten(values)
+    aligned = fit.model.align(stack(rivals), point)
+    theirs, ours = flatten(fit.model.named(aligned, blocks)), flatten(values)
     margin = ours.std(axis=0)  # an optimum on a boundary lies just beyond every draw
-    outside = ((theirs < ours.min(axis=0) - margin) | (theirs > ours.max(axis=0) + margin)).any(
-        axis=1
-    )
+    low, high = ours.min(axis=0) - margin, ours.max(axis=0) + margin
+    outside = ((theirs < low) | (theirs > high)).any(axis=1)
     if not outside.any():
-        return Rivals([])
+        return [], ""
     nearest = pick(aligned, int(np.where(outside, gaps, np.inf).argmin()))
-    difference = largest_difference(fit.family, [point.params, nearest], blocks)
-    return Rivals(np.array(gaps)[outside].tolist(), difference)
+    difference = largest_difference(fit.model, [point.params, nearest], blocks)
+    return np.array(gaps)[outside].tolist(), difference

@@ -2,27 +2,32 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
 
 import numpy as np
 from scipy import optimize
 
-from bayes_models.em.climb import Params, Point, Rows
-from bayes_models.em.density import Density
-from bayes_models.fit import Fit
-from bayes_models.inputs.blocks import LocalBlocks, single_threaded_blas, size_of
+from bayes_models.em.climb import Point, Rows
+from bayes_models.em.density import Density, Problem, Score
+from bayes_models.inference.draws import Sampled
+from bayes_models.inference.fit import Fit
+from bayes_models.inputs.blocks import Blocks, LocalBlocks, single_threaded_blas
 from bayes_models.inputs.data import Data
-from bayes_models.limits import require_memory
-from bayes_models.numerics.tuples import stack
-from bayes_models.options import check_choice, check_count, check_probability
+from bayes_models.inputs.source import in_memory
+from bayes_models.numerics.tuples import leaves, size_of, stack
+from bayes_models.support.aliases import DataTree
+from bayes_models.support.memory import require_memory
+from bayes_models.support.options import check_choice, check_count, check_probability
 
-if TYPE_CHECKING:
-    import xarray as xr
-
-    from bayes_models.posterior.compiled import Problem
-
-_OVERDISPERSION = 2.0
-_MOST_TO_WHITEN = 250
+_OVERDISPERSION = 2.0  # chains start this many Laplace sds out, so that R-hat can show a fault
+_MOST_TO_WHITEN = 250  # above this the dense product costs more than the steps that it saves
+_WIDEST_SD = 2.5  # a direction that is flat at the mode is not flat beyond the prior's order
+_MODE_ITERATIONS = 50  # the centre need only be near the mode
+_MOST_COMPILED_BYTES = 2**22  # compiled code takes one block, which should stay in the cache
+# Warm-up steps: a whitened density has little left to learn, and the graph has all.
+_TUNE_WHITENED, _TUNE, _TUNE_GRAPH = 250, 500, 1000
+# Acceptance targets: as a rule; along curved ridges or on the graph; after a divergence.
+_ACCEPT, _ACCEPT_CURVED, _ACCEPT_RETRY = 0.85, 0.9, 0.98
 _NUTPIE_TO_PYMC_NAMES = {"logp": "lp", "depth": "tree_depth", "mean_tree_accept": "acceptance_rate"}
 _KEPT_STATS = ("diverging", "energy", "lp", "tree_depth", "n_steps", "step_size", "acceptance_rate")
 
@@ -47,73 +52,52 @@ class Settings:
             check_probability("target_accept", self.target_accept)
 
 
-class Sampled(NamedTuple):
-    """Draws as the sampler gave them, chain after chain."""
-
-    draws: Params
-    stats: dict[str, np.ndarray]
-    n_chains: int
-    settings: dict[str, Any]
-    extra: dict[str, np.ndarray] | None = None
-
-
 def sample(fit: Fit, blocks: LocalBlocks[Rows], data: Data | None, settings: Settings) -> Sampled:
-    n_draws, size = (
-        settings.chains * (settings.draws + (settings.tune or 500)),
-        size_of(fit.params) // 8,
-    )
-    require_memory(
-        12 * n_draws * (size + 10),
-        f"{n_draws:,} draws of {size:,} parameters",
-        "Lower draws, chains or n_components.",
-    )
+    n_draws = settings.chains * (settings.draws + (settings.tune or _TUNE))
+    size = size_of(fit.params) // 8
+    what = f"{n_draws:,} draws of {size:,} parameters"
+    require_memory(12 * n_draws * (size + 10), what, "Lower draws, chains or n_components.")
     point = fit.point_on(blocks)
     assert point is not None
     if settings.sampler == "pymc":
-        return _sample_graph(fit, point, blocks, data, settings)
+        return _sample_graph(fit, point, in_memory(data, 'sampler="pymc"'), settings)
     if data is not None and len(blocks.makers) > 1 and _can_compile(blocks):
-        blocks = replace(LocalBlocks.of(fit.family.prepare(data)), n_threads=blocks.n_threads)
+        blocks = replace(LocalBlocks.of(fit.model.prepare(data)), n_threads=blocks.n_threads)
     with single_threaded_blas():
-        density = fit.family.density(point, "posterior")
+        density = fit.model.density(point, "posterior")
         problem = precondition(density, point, blocks)
         sampled = _sample_density(density, problem, blocks, settings)
         if settings.target_accept is None and sampled.stats["diverging"].any():
-            sampled = _sample_density(
-                density, problem, blocks, replace(settings, target_accept=0.98)
-            )
+            careful = replace(settings, target_accept=_ACCEPT_RETRY)
+            sampled = _sample_density(density, problem, blocks, careful)
         return sampled
 
 
 def _can_compile(blocks: LocalBlocks[Rows]) -> bool:
-    """Compiled code takes one block of plain arrays, which should stay near the cache's size."""
     first = blocks.makers[0]()
-    is_plain = all(isinstance(part, np.ndarray | float) for part in first)
-    return is_plain and size_of(first) * (len(blocks.makers) - 1) < 2**22
+    is_plain = all(isinstance(part, np.ndarray | float | int) for part in leaves(first))
+    return is_plain and size_of(first) * (len(blocks.makers) - 1) < _MOST_COMPILED_BYTES
 
 
 def _sample_density(
-    density: Density, problem: "Problem", blocks: LocalBlocks[Rows], settings: Settings
+    density: Density, problem: Problem, blocks: LocalBlocks, settings: Settings
 ) -> Sampled:
     import nutpie
 
-    from bayes_models.posterior.compiled import compiled_model
+    from bayes_models.posterior.native_density import compiled_model
 
-    whitened = len(problem.root) > 0
-    settings = replace(
-        settings,
-        tune=settings.tune or (250 if whitened else 500),
-        target_accept=settings.target_accept or (0.9 if density.is_curved else 0.85),
-    )
+    tune = settings.tune or (_TUNE_WHITENED if len(problem.root) else _TUNE)
+    accept = settings.target_accept or (_ACCEPT_CURVED if density.is_curved else _ACCEPT)
+    settings = replace(settings, tune=tune, target_accept=accept)
 
     def draw_start(seed: int) -> np.ndarray:
         return np.random.default_rng(seed).normal(0, _OVERDISPERSION, len(problem.center))
 
-    compiles = len(blocks.makers) == 1 and _can_compile(blocks)
-    model = (
-        compiled_model(density, problem, draw_start)
-        if compiles
-        else _python_model(density, problem, replace(blocks, n_threads=1), draw_start)
-    )
+    if len(blocks.makers) == 1 and _can_compile(blocks):
+        model = compiled_model(problem, draw_start)
+    else:
+        score = partial(_score, density, problem, replace(blocks, n_threads=1))
+        model = _python_model(score, len(problem.center), draw_start)
     trace = nutpie.sample(
         model,
         draws=settings.draws,
@@ -128,15 +112,13 @@ def _sample_density(
     ).wait()  # unlike the blocking call, this lets Ctrl-C through instead of returning a stump
     positions = trace.posterior["x"].to_numpy().reshape(settings.chains * settings.draws, -1)
     draws = stack([density.params_at(theta) for theta in _to_theta(problem, positions)])
-    return Sampled(draws, _stats_of(trace), settings.chains, _recorded(settings))
+    return Sampled(draws, _stats_of(trace), settings.chains, _recorded(settings), {})
 
 
-def precondition(density: Density, point: Point, blocks: LocalBlocks[Rows]) -> "Problem":
+def precondition(density: Density, point: Point, blocks: LocalBlocks[Rows]) -> Problem:
     """Centre and scale the coordinates; whiten them by the Laplace covariance where that helps."""
-    from bayes_models.posterior.compiled import Problem
-
     scale = density.units / np.sqrt(point.stats.n_obs)
-    problem = Problem(density.setup, blocks.makers[0](), density.origin, scale, np.zeros((0, 0)))
+    problem = Problem(density.kernel, blocks.makers[0](), density.origin, scale, np.zeros((0, 0)))
     if density.is_curved or len(scale) > _MOST_TO_WHITEN:
         return problem
 
@@ -145,86 +127,61 @@ def precondition(density: Density, point: Point, blocks: LocalBlocks[Rows]) -> "
         return -value, -slope
 
     # The Jacobian moves the mode, most of all near a boundary.
-    mode = optimize.minimize(
-        descend, 0 * scale, jac=True, method="L-BFGS-B", options={"maxiter": 50}
-    )
+    options = {"maxiter": _MODE_ITERATIONS}
+    mode = optimize.minimize(descend, 0 * scale, jac=True, method="L-BFGS-B", options=options)
     center = _to_theta(problem, mode.x)
     curvatures, directions = np.linalg.eigh(density.information(center, blocks))
     root = density.units[:, None] * directions / np.sqrt(np.maximum(np.abs(curvatures), 1e-12))
-    # A direction that is flat at the mode is not flat for long: no sd may pass the prior's order.
-    root /= np.maximum(np.abs(root).max(axis=0) / 2.5, 1)
+    root /= np.maximum(np.abs(root).max(axis=0) / _WIDEST_SD, 1)
     return problem._replace(center=center, root=np.ascontiguousarray(root))
 
 
-def _to_theta(problem: "Problem", x: np.ndarray) -> np.ndarray:
+def _to_theta(problem: Problem, x: np.ndarray) -> np.ndarray:
     return problem.center + (x @ problem.root.T if len(problem.root) else problem.scale * x)
 
 
-def _score(
-    density: Density, problem: "Problem", blocks: LocalBlocks[Rows], x: np.ndarray
-) -> tuple[float, np.ndarray]:
+def _score(density: Density, problem: Problem, blocks: Blocks[Rows], x: np.ndarray) -> Score:
     with np.errstate(all="ignore"):  # warm-up tries wild points; non-finite values reject them
         ((value, slope),) = density.scores([_to_theta(problem, x)], blocks)
         return float(value), slope @ problem.root if len(problem.root) else problem.scale * slope
 
 
-def _python_model(
-    density: Density,
-    problem: "Problem",
-    blocks: LocalBlocks[Rows],
-    draw_start: Callable[[int], np.ndarray],
-) -> Any:
+def _python_model(score: Callable, size: int, draw_start: Callable) -> object:
     """For data of many blocks, where NumPy's time dwarfs Python's and it lets go of the GIL."""
     from nutpie.compiled_pyfunc import from_pyfunc
 
-    size = len(problem.center)
-    return from_pyfunc(
-        size,
-        lambda: lambda x: _score(density, problem, blocks, x),
-        lambda *seeds: lambda x: {"x": np.array(x)},
-        [np.dtype(float)],
-        [(size,)],
-        ["x"],
-        make_initial_point_fn=draw_start,
-    )
+    makers = lambda: score, lambda *seeds: lambda x: {"x": np.array(x)}
+    outputs = [np.dtype(float)], [(size,)], ["x"]
+    return from_pyfunc(size, *makers, *outputs, make_initial_point_fn=draw_start)
 
 
-def _sample_graph(
-    fit: Fit, point: Point, blocks: LocalBlocks[Rows], data: Data | None, settings: Settings
-) -> Sampled:
+def _sample_graph(fit: Fit, point: Point, data: Data, settings: Settings) -> Sampled:
     import pymc as pm
 
-    if data is None:
-        raise ValueError('sampler="pymc" needs its data in memory. Pass X.compute().')
-    density = fit.family.density(point, "posterior")
+    density = fit.model.density(point, "posterior")
     spread = density.units / np.sqrt(point.stats.n_obs)
     start = density.params_at(np.random.default_rng(settings.seed).normal(density.origin, spread))
-    settings = replace(
-        settings, tune=settings.tune or 1000, target_accept=settings.target_accept or 0.9
-    )
+    accept = settings.target_accept or _ACCEPT_CURVED
+    settings = replace(settings, tune=settings.tune or _TUNE_GRAPH, target_accept=accept)
     idata = pm.sample(
-        model=fit.family.graph(data),
+        model=fit.model.graph(data),
         draws=settings.draws,
         tune=settings.tune,
         chains=settings.chains,
-        initvals=fit.family.free_values(start),
+        initvals=fit.model.free_values(start),
         target_accept=settings.target_accept,
         random_seed=settings.seed,
         progressbar=settings.progressbar,
         quiet=not settings.progressbar,
         compute_convergence_checks=False,  # they mean nothing before alignment
     )
-    return adopt(fit, idata)._replace(settings=_recorded(settings), extra=None)
+    return adopt(fit, idata)._replace(settings=_recorded(settings), extra={})
 
 
-def adopt(fit: Fit, idata: "xr.DataTree") -> Sampled:
+def adopt(fit: Fit, idata: DataTree) -> Sampled:
     """Read draws of the graph's named variables. Scalars that a user added are kept as they are."""
-    posterior, dims, coords = (
-        idata["posterior"].to_dataset(),
-        fit.family.dims(),
-        fit.family.coords(),
-    )
-    values = {}
+    posterior, values = idata["posterior"].to_dataset(), {}
+    dims, coords = fit.model.dims(), fit.model.coords()
     for name in fit.estimates.keys() & posterior.data_vars.keys():
         wanted = {dim: coords[dim] for dim in dims[name]}
         array = posterior[name].sel(wanted).transpose("chain", "draw", *wanted).to_numpy()
@@ -234,16 +191,16 @@ def adopt(fit: Fit, idata: "xr.DataTree") -> Sampled:
             )
         values[name] = array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
     try:
-        draws = fit.family.from_named(values)
+        draws = fit.model.from_named(values)
     except KeyError as error:
         raise ValueError(f"The draws lack the variable {error}, which to_pymc defines.") from None
-    own = {*fit.estimates, *fit.family.free_values(fit.params)}
+    own = {*fit.estimates, *fit.model.free_values(fit.params)}
     scalars = {str(name): a.to_numpy() for name, a in posterior.data_vars.items() if a.ndim == 2}
     added = {name: array for name, array in scalars.items() if name not in own}
     return Sampled(draws, _stats_of(idata), posterior.sizes["chain"], {}, added)
 
 
-def _stats_of(trace: "xr.DataTree") -> dict[str, np.ndarray]:
+def _stats_of(trace: DataTree) -> dict[str, np.ndarray]:
     if "sample_stats" not in trace.children:
         return {}
     found = trace["sample_stats"].data_vars.items()
@@ -251,7 +208,7 @@ def _stats_of(trace: "xr.DataTree") -> dict[str, np.ndarray]:
     return {name: renamed[name].to_numpy() for name in _KEPT_STATS if name in renamed}
 
 
-def _recorded(settings: Settings) -> dict[str, Any]:
+def _recorded(settings: Settings) -> dict[str, object]:
     numbers = {name: int(getattr(settings, name)) for name in ("draws", "tune", "chains")}
     rest = {"target_accept": settings.target_accept, "sampler": settings.sampler}
     return {**numbers, **rest, "random_state": settings.seed}

@@ -1,6 +1,6 @@
 """The LOO of rows that cannot be listed one by one. Importing this module imports ArviZ."""
 
-from typing import Any
+from typing import NoReturn
 
 import arviz as az
 
@@ -9,12 +9,12 @@ class WeightedLOO(az.ELPDDataLOO):
     """``az.compare`` reads each entry of ``elpd_i`` as one observation, so it is withheld."""
 
     @property
-    def elpd_i(self) -> Any:
+    def elpd_i(self) -> NoReturn:
         raise ValueError(
             "az.compare counts each row once, but this LOO has a sample_weight that is fractional "
             "or totals many millions. Compare the elpd values themselves, which are weighted."
         )
 
     @elpd_i.setter
-    def elpd_i(self, values: Any) -> None:
+    def elpd_i(self, values: object) -> None:
         pass

@@ -6,9 +6,10 @@ from html import escape
 import pandas as pd
 
 from bayes_models.em.search import recurrence
-from bayes_models.errors import estimate_table
-from bayes_models.fit import Fit
+from bayes_models.inference.fit import Fit
+from bayes_models.inference.standard_errors import estimate_table
 
+MOST_ROWS = 30  # of a table that is read at a glance
 _TONES = {True: ("#e7f5ef", "#00795a"), False: ("#fdf0e6", "#b34d00")}
 
 
@@ -25,7 +26,7 @@ def verdict_card(ok: bool, headline: str, problems: Sequence[str], notes: Sequen
     )
 
 
-def table_html(table: pd.DataFrame, most_rows: int = 30) -> str:
+def table_html(table: pd.DataFrame, most_rows: int = MOST_ROWS) -> str:
     def number(value: float) -> str:
         if value % 1 == 0 and abs(value) < 1e9:
             return f"{value + 0:,.0f}"
@@ -37,9 +38,8 @@ def table_html(table: pd.DataFrame, most_rows: int = 30) -> str:
 
 
 def table_card(title: str, table: pd.DataFrame, verdict: str = "", most_rows: int = 15) -> str:
-    return (
-        f"<div><p><strong>{escape(title)}</strong></p>{verdict}{table_html(table, most_rows)}</div>"
-    )
+    heading = f"<p><strong>{escape(title)}</strong></p>"
+    return f"<div>{heading}{verdict}{table_html(table, most_rows)}</div>"
 
 
 def fit_verdict(fit: Fit) -> str:
@@ -61,6 +61,5 @@ def fit_verdict(fit: Fit) -> str:
 
 
 def fit_card(fit: Fit, title: str) -> str:
-    return table_card(
-        title, estimate_table(fit.family, fit.estimates)[["estimate"]], fit_verdict(fit)
-    )
+    estimates = estimate_table(fit.model, fit.estimates)[["estimate"]]
+    return table_card(title, estimates, fit_verdict(fit))

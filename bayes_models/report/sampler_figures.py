@@ -1,21 +1,22 @@
 """ArviZ's plots of a sampler's health, sized for the report."""
 
 import warnings
-from typing import Any
+from collections.abc import Callable
 
 import arviz as az
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
+import xarray as xr
 from matplotlib.ticker import MaxNLocator
 
 from bayes_models.report.style import GREY, INK, WIDTH, plain, tidy
+from bayes_models.support.aliases import Figure
 
 # Chains are shades of one hue, so that colour keeps meaning "component".
 _CHAIN_SHADES = ["#1b1b2f", "#55557a", "#9090ad", "#c3c3d6"]
 
 
-def chains_of(draws: pd.DataFrame, n_chains: int, stats: dict[str, np.ndarray]) -> Any:
+def chains_of(draws: pd.DataFrame, n_chains: int, stats: dict[str, np.ndarray]) -> xr.DataTree:
     """An ArviZ object with one variable to each column of ``draws``."""
     # A long right tail would flatten a trace; ranks are the same either way.
     long_tailed = (draws.min() > 0) & (draws.max() > 20 * draws.median())
@@ -28,7 +29,7 @@ def chains_of(draws: pd.DataFrame, n_chains: int, stats: dict[str, np.ndarray]) 
     return az.from_dict(groups | ({"sample_stats": stats} if stats else {}))
 
 
-def _finish(collection: Any) -> Figure:
+def _finish(collection: az.PlotCollection) -> Figure:
     figure = collection.viz["figure"].item()
     for ax in figure.axes:
         tidy(ax).title.set_fontsize(9)
@@ -37,14 +38,12 @@ def _finish(collection: Any) -> Figure:
     return figure
 
 
-def _layout(height: float) -> dict[str, Any]:
-    return {
-        "backend": "matplotlib",
-        "figure_kwargs": {"figsize": (WIDTH, height), "layout": "constrained"},
-    }
+def _layout(height: float) -> dict[str, object]:
+    figure = {"figsize": (WIDTH, height), "layout": "constrained"}
+    return {"backend": "matplotlib", "figure_kwargs": figure}
 
 
-def _per_parameter(plot: Any, chains: Any) -> Figure:
+def _per_parameter(plot: Callable, chains: xr.DataTree) -> Figure:
     n_panels = len(chains["posterior"].data_vars)
     layout = _layout(0.3 + 1.6 * -(-n_panels // 2))
     with warnings.catch_warnings():
@@ -55,25 +54,24 @@ def _per_parameter(plot: Any, chains: Any) -> Figure:
     return figure
 
 
-def plot_ranks(chains: Any) -> Figure:
+def plot_ranks(chains: xr.DataTree) -> Figure:
     return _per_parameter(az.plot_rank, chains)
 
 
-def plot_traces(chains: Any) -> Figure:
+def plot_traces(chains: xr.DataTree) -> Figure:
     return _per_parameter(az.plot_trace, chains)
 
 
-def plot_energy(chains: Any) -> Figure:
+def plot_energy(chains: xr.DataTree) -> Figure:
     figure = _finish(az.plot_energy(chains, color=_CHAIN_SHADES[::2], **_layout(2.6)))
     figure.axes[0].yaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
 
 
-def plot_pareto_k(loo: Any) -> Figure:
+def plot_pareto_k(loo: az.ELPDDataLOO) -> Figure:
     visuals = {"hlines": True, "khat": {"color": GREY, "rasterized": True}}
-    figure = _finish(
-        az.plot_khat(loo, visuals=visuals, hline_values=[0, loo.good_k], **_layout(2.6))
-    )
+    levels = [0, loo.good_k]
+    figure = _finish(az.plot_khat(loo, visuals=visuals, hline_values=levels, **_layout(2.6)))
     for line in figure.axes[0].lines:
         line.set_color(INK)
     return figure

@@ -1,0 +1,1 @@
+"""The scikit-learn classes: options, signatures and docstrings over the two models."""

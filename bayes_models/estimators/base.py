@@ -1,0 +1,320 @@
+"""The scikit-learn shell that both models share: options, fitting, and what is read from a fit."""
+
+import copy
+import json
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral, Real
+from typing import ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from bayes_models.em.search import Climber
+from bayes_models.inference.fit import Fit, Outcome, Solution
+from bayes_models.inference.model import ROWS_IN_A_FIGURE
+from bayes_models.inference.standard_errors import with_odds_ratios
+from bayes_models.inputs.blocks import single_threaded_blas
+from bayes_models.inputs.data import Data, Given
+from bayes_models.inputs.source import Source, draw_rows
+from bayes_models.inputs.table import TableLike
+from bayes_models.numerics.tuples import stack
+from bayes_models.predictions.base import Predictions
+from bayes_models.support import options
+from bayes_models.support.aliases import Figure, FilePath, Rng
+from bayes_models.support.options import Seed
+
+_NOT_PLAIN = "not plain data"
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Estimator(Predictions, BaseEstimator):
+    """Each dataclass field is an option. ``_kinds`` lists every subclass, for ``load``."""
+
+    prior: Mapping[str, ArrayLike] | None = None
+    init: Mapping[str, ArrayLike] | None = None
+    max_iter: int = 5000
+    tol: float = 1e-11
+    accelerate: bool = True
+    random_state: Seed = None
+    n_jobs: int | None = -1
+    progressbar: bool = True
+
+    _kinds: ClassVar[dict[str, type["Estimator"]]] = {}
+    _least_components: ClassVar[int] = 1
+
+    def __init_subclass__(cls, **given: object) -> None:
+        super().__init_subclass__(**given)
+        Estimator._kinds[_key(cls)] = cls
+
+    def _solve(self, source: Source, climber: Climber, rng: Rng) -> Solution:
+        raise NotImplementedError
+
+    def _solve_coded(self, data: Data, rng: Rng) -> Solution:
+        """Fit again to rows in this fit's own coding, such as a fold or a simulated data set."""
+        raise NotImplementedError
+
+    def _attributes(self, fit: Fit) -> dict[str, object]:
+        """The fitted attributes particular to the model, without their underscore."""
+        raise NotImplementedError
+
+    def _climber(self) -> Climber:
+        return Climber(self.max_iter, self.tol, self.accelerate)
+
+    @property
+    def _fit(self) -> Fit:
+        check_is_fitted(self)
+        return self._record
+
+    def _prediction_draws(self) -> list:
+        return [self._fit.params]
+
+    @classmethod
+    def _built_in(cls) -> type["Estimator"]:
+        return next(kind for kind in cls.__mro__ if _key(kind) == kind.__name__)
+
+    def _options(self) -> dict[str, object]:
+        """The options as plain JSON values, with those that a user's subclass fixes."""
+        names = sorted({*self._built_in()._get_param_names(), *self._get_param_names()})
+        values = {name: getattr(self, name) for name in names}
+        if not isinstance(self.random_state, Integral):
+            values["random_state"] = None
+        return json.loads(json.dumps(values, default=_plain, skipkeys=True))
+
+    def _copy_with(self, **given: object) -> Self:
+        """Unfitted. Unlike ``set_params``, this works where a subclass does not list an option."""
+        fresh = clone(self)
+        vars(fresh).update(given)
+        return fresh
+
+    def _fit_to(self, given: Given) -> Self:
+        options.check_count("max_iter", self.max_iter)
+        if not isinstance(self.tol, Real) or not self.tol >= 0:
+            raise ValueError(f"tol must be a number of at least 0, not {self.tol!r}.")
+        if not isinstance(self.init, Mapping | None):
+            raise ValueError(f"init must be None or a dict of starting values, not {self.init!r}.")
+        source, seed, name = (
+            self._open(given),
+            options.resolve_seed(self.random_state),
+            type(self).__name__,
+        )
+        bar = options.progress(name, " passes", self.progressbar)
+        with bar, single_threaded_blas():
+            climber = replace(self._climber(), on_pass=bar.update)
+            found = self._solve(source, climber, np.random.default_rng(seed))
+        model, (params, stats, _) = found.model, found.run.point
+        counts_rows = given.sample_weight is not None and given.groups is None
+        if counts_rows and stats.n_obs < min(model.n_parameters(), source.n_rows / 2):
+            note = f"sample_weight counts rows, and totals only {stats.n_obs:.3g}, so the priors "
+            note += "outweigh the data. Scale it to total the sample size."
+            found = found._replace(notes=(*found.notes, note))
+        outcome = Outcome.of(found, self._built_in().__name__, self._options(), seed)
+        if type(self) is not self._built_in():
+            outcome = replace(outcome, subclass=_key(type(self)))
+        estimates = {key: a[0] for key, a in model.named(stack([params]), found.blocks).items()}
+        training = partial(model.blocks, source := source.detached())
+        self._adopt(Fit(model, params, estimates, outcome, found.rivals, training=training), source)
+        if not outcome.converged:
+            warnings.warn(outcome.why_not_converged(), ConvergenceWarning, stacklevel=3)
+        for message in (*outcome.problems, *outcome.notes):
+            options.warn(message, stacklevel=3)
+        return self
+
+    def _adopt(self, fit: Fit, source: Source | None = None) -> None:
+        for stale in self.__dict__.pop("_fitted_names", ()):
+            self.__dict__.pop(stale, None)
+        self._record, self._source, columns = fit, source, fit.model.columns
+        self.log_likelihood_, self.converged_ = fit.outcome.log_likelihood, fit.outcome.converged
+        self.history_, self.n_iter_ = np.array(fit.outcome.history), len(fit.outcome.history)
+        self.n_parameters_, self.n_features_in_ = fit.model.n_parameters(), len(columns.names)
+        names = {"feature_names_in": np.array(columns.names, object)} if columns.named else {}
+        own = {f"{name}_": value for name, value in (self._attributes(fit) | names).items()}
+        self.__dict__.update(copy.deepcopy(own), _fitted_names=list(own))
+
+    def __getstate__(self) -> dict[str, object]:
+        state = super().__getstate__()
+        return state | {"_source": None} if "_source" in state else state
+
+    def _source_or_training(self, given: Given) -> Source | None:
+        check_is_fitted(self)
+        self._check(given)
+        return self._source if given.X is None else self._open(given)
+
+    def _required_source(self, given: Given) -> Source:
+        if (source := self._source_or_training(given)) is None:
+            raise ValueError("A loaded fit holds no training data. Pass them as to fit.")
+        return source
+
+    def _figure_rows(self, given: Given) -> Data | None:
+        source, model = self._source_or_training(given), self._model
+        return draw_rows(source, model.code, ROWS_IN_A_FIGURE, model.block_rows) if source else None
+
+    def _likelihood(self, given: Given) -> tuple[float, float]:
+        self._check(given)
+        outcome = self._fit.outcome
+        if given.X is None:
+            return outcome.log_likelihood, outcome.count
+        return self._total_log_density(given)
+
+    def bic(
+        self,
+        X: TableLike | None = None,
+        y: TableLike | None = None,
+        sample_weight: TableLike | None = None,
+        *,
+        covariates: TableLike | None = None,
+        groups: TableLike | None = None,
+    ) -> float:
+        """-2 log L + p log N. PCA charges more for components that come near the number of rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight, covariates, groups : optional
+            N rows, as for ``fit``. By default the training data.
+        """
+        log_likelihood, count = self._likelihood(Given(X, y, sample_weight, covariates, groups))
+        penalty = self.n_parameters_ * float(np.log(count)) + self._model.bic_excess()
+        return -2 * log_likelihood + penalty
+
+    def aic(
+        self,
+        X: TableLike | None = None,
+        y: TableLike | None = None,
+        sample_weight: TableLike | None = None,
+        *,
+        covariates: TableLike | None = None,
+        groups: TableLike | None = None,
+    ) -> float:
+        """-2 log L + 2 p.
+
+        Parameters
+        ----------
+        X, y, sample_weight, covariates, groups : optional
+            N rows, as for ``fit``. By default the training data.
+        """
+        log_likelihood, _ = self._likelihood(Given(X, y, sample_weight, covariates, groups))
+        return -2 * log_likelihood + 2 * self.n_parameters_
+
+    def summary(
+        self,
+        X: TableLike | None = None,
+        y: TableLike | None = None,
+        sample_weight: TableLike | None = None,
+        *,
+        covariates: TableLike | None = None,
+        groups: TableLike | None = None,
+        prob: float = options.PROB,
+    ) -> pd.DataFrame:
+        """Estimates and standard errors from the observed information, in the user's units.
+
+        Parameters
+        ----------
+        X, y, sample_weight, covariates, groups : optional
+            The N training rows, needed only if a large fit was saved before its first summary.
+        prob : float
+            Of the Wald interval on each odds ratio of a softmax gate, against component 0.
+
+        Returns
+        -------
+        DataFrame with a row for each entry of each parameter
+            ``estimate``, ``se``, and a ``note`` on why an ``se`` is NaN or needs care. Odds ratios
+            add ``lower`` and ``upper``.
+        """
+        options.check_probability("prob", prob)
+        source = self._source_or_training(Given(X, y, sample_weight, covariates, groups))
+        blocks = None if X is None or source is None else self._model.blocks(source)
+        return with_odds_ratios(self._fit.summary(blocks), prob)
+
+    def plot(
+        self,
+        X: TableLike | None = None,
+        y: TableLike | None = None,
+        sample_weight: TableLike | None = None,
+        *,
+        covariates: TableLike | None = None,
+        groups: TableLike | None = None,
+    ) -> Figure:
+        """The model's own figure.
+
+        Parameters
+        ----------
+        X, y, sample_weight, covariates, groups : optional
+            N rows to draw, as for ``fit``. By default the training data.
+        """
+        return self._fit.plot(self._figure_rows(Given(X, y, sample_weight, covariates, groups)))
+
+    def report(
+        self,
+        path: FilePath,
+        X: TableLike | None = None,
+        y: TableLike | None = None,
+        sample_weight: TableLike | None = None,
+        *,
+        covariates: TableLike | None = None,
+        groups: TableLike | None = None,
+    ) -> None:
+        """Write the fit as one self-contained HTML page.
+
+        Parameters
+        ----------
+        path : str or Path
+        X, y, sample_weight, covariates, groups : optional
+            N rows to draw, as for ``fit``. By default the training data.
+        """
+        from bayes_models.report.page import write_fit_page
+
+        rows = self._figure_rows(Given(X, y, sample_weight, covariates, groups))
+        write_fit_page(self._fit, rows, path)
+
+    def save(self, path: FilePath) -> None:
+        """Write the fit to one netCDF file for ``bm.load``. It holds no training row.
+
+        Parameters
+        ----------
+        path : str or Path
+        """
+        from bayes_models.storage.file import save
+
+        for name, value in self._fit.outcome.options.items():
+            if _NOT_PLAIN in repr(value):
+                raise ValueError(
+                    f"The option {name!r} is {_NOT_PLAIN}, so no file can hold it. Use pickle."
+                )
+        save(path, self._fit)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.input_tags.sparse = "density_estimator", True
+        tags.target_tags.required = "y" in self._roles
+        tags.input_tags.allow_nan = "y" not in self._roles
+        return tags
+
+    def _repr_mimebundle_(self, **given: object) -> dict[str, str]:
+        if not hasattr(self, "_record"):
+            return super()._repr_mimebundle_(**given)
+        from bayes_models.report.cards import fit_card
+
+        return {"text/plain": repr(self), "text/html": fit_card(self._fit, repr(self))}
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        return lambda: self._repr_mimebundle_()["text/html"]
+
+
+def _key(kind: type) -> str:
+    is_ours = kind.__module__.startswith("bayes_models.")
+    return kind.__name__ if is_ours else f"{kind.__module__}.{kind.__qualname__}"
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    is_array = hasattr(value, "__array__") or isinstance(value, range)
+    return np.asarray(value).tolist() if is_array else f"{_NOT_PLAIN}: {type(value).__name__}"

@@ -1,0 +1,160 @@
+"""An estimator's way to its graph and its posterior."""
+
+from dataclasses import replace
+
+import joblib
+
+from bayes_models.em.climb import Rows
+from bayes_models.estimators.base import Estimator
+from bayes_models.inference.fit import Fit
+from bayes_models.inputs.blocks import Blocks, LocalBlocks
+from bayes_models.inputs.data import Data, Given
+from bayes_models.inputs.source import Source, in_memory
+from bayes_models.inputs.table import TableLike
+from bayes_models.posterior import checks, nuts
+from bayes_models.posterior.posterior import Posterior
+from bayes_models.support.aliases import DataTree, Graph
+from bayes_models.support.options import Seed, resolve_seed
+
+_WITHOUT_EFFECT = dict.fromkeys(["n_jobs", "progressbar", "random_state"])
+
+
+class LatentModel[P: Posterior](Estimator):
+    """Given other data than it was fitted to, each of these methods first fits a copy."""
+
+    _posterior_type: type[P]
+
+    def _fitted_to(self, given: Given, seed: int) -> tuple[Fit, Source, Blocks[Rows]]:
+        """This fit if it belongs to these data and to the current options, else a new one."""
+        if hasattr(self, "_record"):
+            fit, source = self._record, self._required_source(given)
+            is_current = fit.outcome.options | _WITHOUT_EFFECT == self._options() | _WITHOUT_EFFECT
+            if is_current and fit.point_on(blocks := fit.model.blocks(source)) is not None:
+                return fit, source, blocks
+        if given.X is None:
+            raise ValueError("The model is not fitted to its current options and data. Pass X.")
+        self._check(given)
+        fresh = self._copy_with(**{"random_state": seed} if self.random_state is None else {})
+        source = fresh.fit(given.X, **{"y": None} | given.companions())._required_source(Given())
+        return fresh._fit, source, fresh._model.blocks(source)
+
+    def _for_sampling(self, given: Given, seed: int) -> tuple[Fit, LocalBlocks, Data | None]:
+        fit, source, blocks = self._fitted_to(given, seed)
+        if not isinstance(blocks, LocalBlocks):
+            raise ValueError(
+                "NUTS would need thousands of passes over these Dask data, which have no small "
+                "sufficient statistics (complete-data PCA and items with few distinct patterns "
+                "do). Use summary() for standard errors, or pass X.compute() or your own sample."
+            )
+        blocks = replace(blocks, n_threads=joblib.effective_n_jobs(self.n_jobs))
+        return fit.with_training(blocks), blocks, source.gather(fit.model.code)
+
+    def to_pymc(
+        self,
+        X: TableLike | None = None,
+        y: TableLike | None = None,
+        sample_weight: TableLike | None = None,
+        *,
+        covariates: TableLike | None = None,
+        groups: TableLike | None = None,
+    ) -> Graph:
+        """The model as a PyMC graph, with labels and scores marginalised.
+
+        Parameters
+        ----------
+        X, y, sample_weight, covariates, groups : optional
+            N rows, as for ``fit``. By default the training data.
+        """
+        fit, source, _ = self._fitted_to(Given(X, y, sample_weight, covariates, groups), 0)
+        return fit.model.graph(in_memory(source.gather(fit.model.code), "A PyMC graph"))
+
+    def sample_posterior(
+        self,
+        X: TableLike | None = None,
+        y: TableLike | None = None,
+        sample_weight: TableLike | None = None,
+        *,
+        covariates: TableLike | None = None,
+        groups: TableLike | None = None,
+        draws: int = 1000,
+        tune: int | None = None,
+        chains: int = 4,
+        target_accept: float | None = None,
+        sampler: str = "nutpie",
+        random_state: Seed = None,
+        progressbar: bool | None = None,
+    ) -> P:
+        """Run NUTS from around the EM fit, and align the draws with it.
+
+        Parameters
+        ----------
+        X, y, sample_weight, covariates, groups : optional
+            N rows, as for ``fit``. By default the training data; for others a copy is fitted first.
+        draws, chains : int
+            Kept draws per chain, and the number of chains.
+        tune, target_accept : optional
+            Warm-up steps and acceptance target. The defaults suit the posterior's shape, and
+            a run that diverges is repeated once with smaller steps.
+        sampler : {"nutpie", "pymc"}
+            nutpie on the E step's gradient, or a plain ``pm.sample`` of the graph.
+        random_state, progressbar : optional
+            By default, the estimator's.
+
+        Returns
+        -------
+        Posterior
+            With a ``ModelWarning`` if its ``diagnose()`` is not ok.
+        """
+        seed = resolve_seed(self.random_state if random_state is None else random_state)
+        show = self.progressbar if progressbar is None else progressbar
+        settings = nuts.Settings(draws, tune, chains, target_accept, sampler, seed, show)
+        fitted = self._for_sampling(Given(X, y, sample_weight, covariates, groups), seed)
+        sampled = nuts.sample(*fitted, settings)
+        return self._posterior_type._aligned(*fitted, sampled)._with_warning()
+
+    def align(
+        self,
+        idata: DataTree,
+        X: TableLike | None = None,
+        y: TableLike | None = None,
+        sample_weight: TableLike | None = None,
+        *,
+        covariates: TableLike | None = None,
+        groups: TableLike | None = None,
+    ) -> P:
+        """Make a ``Posterior`` from your own draws of ``to_pymc``'s graph, or of an extension.
+
+        Parameters
+        ----------
+        idata : DataTree
+            Its ``posterior`` holds the graph's named variables, of shape (chain, draw, ...).
+        X, y, sample_weight, covariates, groups : optional
+            The graph's N rows, as for ``fit``. By default the training data.
+        """
+        fitted = self._for_sampling(Given(X, y, sample_weight, covariates, groups), 0)
+        return self._posterior_type._aligned(*fitted, nuts.adopt(fitted[0], idata))._with_warning()
+
+    def prior_predictive(
+        self,
+        X: TableLike | None = None,
+        y: TableLike | None = None,
+        sample_weight: TableLike | None = None,
+        *,
+        covariates: TableLike | None = None,
+        groups: TableLike | None = None,
+        draws: int = checks.N_REPLICATES,
+        random_state: Seed = None,
+    ) -> checks.PredictiveCheck:
+        """The model's test quantities on the data, and on data sets simulated from the priors.
+
+        Parameters
+        ----------
+        X, y, sample_weight, covariates, groups : optional
+            N rows, as for ``fit``. By default the training data.
+        draws : int
+            The number of simulated data sets.
+        random_state : int or Generator, optional
+        """
+        seed = resolve_seed(random_state)
+        fit, _, rows = self._for_sampling(Given(X, y, sample_weight, covariates, groups), seed)
+        return checks.prior_check(fit.model, in_memory(rows, "A predictive check"), draws, seed)

@@ -1,0 +1,130 @@
+"""The record of one fit: what an estimator holds, a posterior copies and a file stores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from bayes_models.em.climb import Params, Point, Rows, Run, evaluate
+from bayes_models.em.search import Restart
+from bayes_models.inference.model import Model, Named
+from bayes_models.inference.standard_errors import estimate_table, summary_table
+from bayes_models.inputs.blocks import Blocks
+from bayes_models.inputs.data import Data
+from bayes_models.numerics.tuples import stack
+from bayes_models.support.aliases import Figure
+
+_QUICK_WORK = 2e9  # multiplications that take a few seconds
+_SAME_DATA = 1e-9  # the log-likelihood of the same rows, added in another order, agrees to this
+
+
+class Solution(NamedTuple):
+    """What a model's search hands back: the best run, in canonical form."""
+
+    model: Model
+    blocks: Blocks
+    run: Run
+    restarts: tuple[Restart, ...] = ()
+    rivals: tuple[tuple[float, Params], ...] = ()
+    problems: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The plain facts of a fit. ``count`` is the total weight of the rows, or the groups.
+
+    ``problems`` cast doubt on the model as a whole; ``notes`` limit a part of it. ``estimator`` is
+    one of this package, and ``subclass`` the full name of a user's own.
+    """
+
+    estimator: str
+    options: dict[str, object]
+    seed: int
+    count: float
+    log_likelihood: float
+    history: tuple[float, ...]
+    converged: bool
+    restarts: tuple[Restart, ...] = ()
+    problems: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    subclass: str = ""
+
+    @classmethod
+    def of(cls, found: Solution, estimator: str, options: dict[str, object], seed: int) -> Self:
+        stats, history = found.run.point.stats, tuple(found.run.history)
+        climb = float(stats.n_obs), float(stats.log_likelihood), history, found.run.converged
+        return cls(estimator, options, seed, *climb, found.restarts, found.problems, found.notes)
+
+    def why_not_converged(self) -> str:
+        if len(self.history) == (most := self.options["max_iter"]):
+            return f"EM stopped at max_iter={most} before converging. Raise max_iter."
+        return (
+            f"EM stalled at iteration {len(self.history)} before converging: its step no longer "
+            "raises the objective. Look for extreme values, or lower n_components."
+        )
+
+
+@dataclass
+class Fit[P: Params]:
+    """``rivals`` are other optima nearly as good, each with how far its objective falls short.
+
+    The training data are reached only through ``training``, which no file or pickle keeps.
+    """
+
+    model: Model
+    params: P
+    estimates: Named
+    outcome: Outcome
+    rivals: tuple[tuple[float, Params], ...] = ()
+    errors: pd.DataFrame | None = None
+    training: Callable[[], Blocks[Rows]] | None = field(default=None, repr=False)
+
+    def point_on(self, blocks: Blocks[Rows]) -> Point | None:
+        """The fit with its statistics, or None if these are not the data that it was fitted to."""
+        (stats,) = evaluate(self.model.e_step, [self.params], blocks)
+        found = [stats.n_obs, stats.log_likelihood]
+        expected = [self.outcome.count, self.outcome.log_likelihood]
+        if not np.allclose(found, expected, rtol=_SAME_DATA, atol=_SAME_DATA * stats.n_obs):
+            return None
+        return Point(self.params, stats, stats.log_likelihood + self.model.log_prior(self.params))
+
+    def summary(self, blocks: Blocks[Rows] | None = None) -> pd.DataFrame:
+        if self.errors is None or blocks is not None:
+            if blocks is None and self.training is not None:
+                blocks = self.training()
+            if blocks is None or (point := self.point_on(blocks)) is None:
+                raise ValueError(
+                    "Standard errors need the very rows that were fitted, and these are absent or "
+                    "differ. Pass the training data, as in summary(X)."
+                )
+            if self.errors is None:
+                self.errors = summary_table(self.model, point, self.estimates, blocks)
+        return self.errors.copy()
+
+    def quick_summary(self) -> pd.DataFrame | None:
+        """The summary if it is known or takes a few seconds at most, else None."""
+        size = self.model.n_parameters()
+        if self.errors is None and size**2 * (size + self.outcome.count) > _QUICK_WORK:
+            return None
+        try:
+            return self.summary()
+        except ValueError:
+            return None
+
+    def best_summary(self) -> pd.DataFrame:
+        """The quick summary, or else the estimates alone."""
+        summary = self.quick_summary()
+        return estimate_table(self.model, self.estimates) if summary is None else summary
+
+    def plot(self, data: Data | None) -> Figure:
+        return self.model.plot(self.estimates, stack([self.params]), data)
+
+    def with_training(self, blocks: Blocks[Rows]) -> Self:
+        estimates = {name: value.copy() for name, value in self.estimates.items()}
+        return replace(self, estimates=estimates, training=lambda: blocks)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"errors": self.quick_summary(), "training": None}

@@ -1,0 +1,104 @@
+"""Standard errors from the observed information, by the delta method."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayes_models.em.climb import Params, Point, Rows
+from bayes_models.inference.model import BOUNDARY, NOT_IDENTIFIED, PRUNED, Model, Named
+from bayes_models.inputs.blocks import Blocks
+from bayes_models.numerics.tuples import stack
+
+_MOST_COORDINATES = 4096  # the information then takes 130 MB, and its eigenvectors ten seconds
+_FLAT_PER_ROW = 1e-8  # a smaller curvature is the error of its own differences
+_STIFF_PER_ROW = 1e4  # added along a symmetry, so that it adds nothing to any variance
+_UNDETERMINED_SHARE = 1e-4  # of an entry's squared slope; less in flat directions is rounding
+
+
+def labels_of(model: Model, name: str) -> list[str]:
+    """Labels for the entries of a variable, as ``az.summary`` writes them."""
+    coords = model.coords()
+    axes = [map(str, coords[dim]) for dim in model.dims()[name]]
+    return [f"{name}[{', '.join(entry)}]" for entry in product(*axes)] if axes else [name]
+
+
+def flatten(values: Named) -> np.ndarray:
+    """Named draws as one (draws, entries) array."""
+    return np.hstack([value.reshape(len(value), -1) for value in values.values()])
+
+
+def all_labels(model: Model, values: Named) -> list[str]:
+    """One for each column of ``flatten(values)``."""
+    return [label for name in values for label in labels_of(model, name)]
+
+
+def largest_difference(model: Model, pair: Sequence[Params], blocks: Blocks[Rows]) -> str:
+    """Words on where the second of two aligned fits differs most from the first."""
+    values = model.named(stack(pair), blocks)
+    ours, theirs = flatten(values)
+    labels = all_labels(model, values)
+    # Shares and probabilities are on one scale already; other entries go by their own size.
+    sizes = np.maximum(np.abs(ours) + np.abs(theirs), 1)
+    farthest = np.sort(np.argsort(-np.abs(ours - theirs) / sizes, kind="stable")[:3])
+    return ", ".join(f"{labels[i]} is {theirs[i]:.3g} instead of {ours[i]:.3g}" for i in farthest)
+
+
+def estimate_table(model: Model, estimates: Named) -> pd.DataFrame:
+    """The estimates, one to a row, with standard errors yet to be filled in."""
+    values = np.concatenate([value.ravel() for value in estimates.values()])
+    labels = all_labels(model, estimates)
+    return pd.DataFrame({"estimate": values, "se": np.nan, "note": ""}, index=labels)
+
+
+def summary_table(model: Model, point: Point, estimates: Named, blocks: Blocks) -> pd.DataFrame:
+    caveats = model.caveats(point, blocks)
+    words = (np.full(each.shape, caveats.get(name, ""), object) for name, each in estimates.items())
+    note = np.concatenate([each.ravel() for each in words])
+    se, why_none = _standard_errors(model, point, blocks, note != PRUNED)
+    note[np.isnan(se) & (note == "")] = why_none
+    # At a boundary only a prior gives the curvature any meaning.
+    se[(note != "") & ((note != BOUNDARY) | (model.target == "ml"))] = np.nan
+    return estimate_table(model, estimates).assign(se=se, note=note.astype(str))[note != PRUNED]
+
+
+def with_odds_ratios(table: pd.DataFrame, prob: float) -> pd.DataFrame:
+    """Add each ``log_odds_ratio`` as a ratio, with a Wald interval."""
+    if (logs := table[table.index.str.startswith("log_odds_ratio[")]).empty:
+        return table
+    log, reach = logs["estimate"], special.ndtri(0.5 + prob / 2) * logs["se"]
+    with np.errstate(over="ignore"):  # a ratio per tiny unit of a covariate can be inf
+        bounds = {"lower": np.exp(log - reach), "upper": np.exp(log + reach)}
+        odds = logs.assign(estimate=np.exp(log), se=np.exp(log) * logs["se"], **bounds)
+    odds = odds.rename(index=lambda label: label.removeprefix("log_"))
+    return pd.concat([table, odds])[["estimate", "se", "lower", "upper", "note"]]
+
+
+def _standard_errors(
+    model: Model, point: Point, blocks: Blocks[Rows], wanted: np.ndarray
+) -> tuple[np.ndarray, str]:
+    se = np.full(len(wanted), np.nan)
+    if model.n_parameters() > _MOST_COORDINATES:
+        return se, f"not computed: over {_MOST_COORDINATES:,} parameters"
+    density = model.density(point, model.target)
+
+    def reported(thetas: list[np.ndarray]) -> np.ndarray:
+        draws = model.align(stack([density.params_at(theta) for theta in thetas]), point)
+        return flatten(model.named(draws, blocks))[:, wanted]
+
+    if len(density.origin) == 0:
+        return np.zeros_like(se), ""
+    information = density.information(density.origin, blocks)
+    if density.symmetries is not None:
+        pinned = np.linalg.qr(density.symmetries / density.units[:, None])[0]
+        information += _STIFF_PER_ROW * point.stats.n_obs * pinned @ pinned.T
+    curvatures, directions = np.linalg.eigh(information)
+    flat = curvatures < _FLAT_PER_ROW * point.stats.n_obs
+    with np.errstate(invalid="ignore"):  # a variable that is held fixed may be infinite
+        slopes = (directions.T @ density.differentiate(reported, density.origin)) ** 2
+    variance = (1 / curvatures[~flat]) @ slopes[~flat]
+    undetermined = slopes[flat].sum(axis=0) > _UNDETERMINED_SHARE * slopes.sum(axis=0)
+    se[wanted] = np.where(undetermined, np.nan, np.sqrt(variance))
+    return se, NOT_IDENTIFIED

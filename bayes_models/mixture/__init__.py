@@ -1,0 +1,1 @@
+"""The mixture, written once: a gate times any components."""

@@ -1,0 +1,245 @@
+"""Independent items that are binary (PRML 9.3.3) or categorical (exercise 9.19).
+
+The levels of all items lie side by side on one axis of length L, and a row is its indicator vector
+over that axis. A missing cell sets no indicator, which marginalises it exactly.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self, cast
+
+import numpy as np
+
+from bayes_models.inference.model import BOUNDARY, NO_ROWS, Description, Named, Statistic
+from bayes_models.inputs.blocks import Blocks
+from bayes_models.inputs.data import Cells, Chunk, Data, Terms
+from bayes_models.inputs.items import ItemCoding, chunk_rows
+from bayes_models.inputs.spellings import merge_notes
+from bayes_models.mixture.component import Among, Component, Scene, Weighted, one_hot
+from bayes_models.mixture.components import item_checks, item_identification, item_moves
+from bayes_models.mixture.constraints import LEAST_COUNT, Simplex, normalised, run_totals
+from bayes_models.mixture.equations import Arrays
+from bayes_models.mixture.gate import Gate
+from bayes_models.mixture.part import Fitted, Parameter
+from bayes_models.mixture.priors import Beta, Dirichlet
+from bayes_models.numerics.portable import portable
+from bayes_models.numerics.tuples import add
+from bayes_models.support.aliases import Figure, Rng, Tensor
+
+_MOST_DENSE_ENTRIES = 800_000  # small blocks stay dense, so that they never wait for a compiler
+_MOST_ITEMS_TO_REPEAT = 64  # with more, nearly every row is its own pattern
+_MOST_RESPONSIBILITIES = 2**18  # in a block, to stay in the processor's cache
+_AMPLE_COUNT = 30  # a count above this at the mode is not one that the likelihood takes to zero
+# Starts are scattered in full up to so many items. With more, a small nudge to each already
+# separates the classes, and a large one leaves some class without rows.
+_ITEMS_FULLY_FLATTENED, _ITEMS_FULLY_NUDGED, _NUDGE_SD = 24, 40, 2.5
+
+
+@portable
+class Indicators(NamedTuple):
+    matrix: np.ndarray  # (L, n), or ``PackedIndicators`` that stand for it
+
+    def log_density(self, params: Arrays) -> tuple[np.ndarray, None]:
+        return np.log(params[0]) @ self.matrix, None  # 9.48
+
+    def statistics(self, weighted: np.ndarray, kept: None) -> np.ndarray:
+        return weighted @ self.matrix.T  # 9.58
+
+    def slopes(self, params: Arrays, weighted: np.ndarray, kept: None) -> Arrays:
+        return (self.statistics(weighted, kept) / params[0],)
+
+
+@dataclass(frozen=True)
+class Categorical(Component[Indicators, np.ndarray]):
+    """The user's ``concentration`` is repeated along the levels. By default each level's is 1 plus
+    its entry in ``rates``, the overall shares: one row that looks like the data."""
+
+    coding: ItemCoding
+    concentration: tuple[float, ...] = ()
+    rates: tuple[float, ...] = ()
+
+    kind = "categorical"
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.array([len(levels) for levels in self.coding.levels])
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        return np.concatenate([[0], self.sizes.cumsum()])
+
+    @property
+    def levels(self) -> dict[str, list]:
+        return dict(zip(self.columns.names, map(list, self.coding.levels), strict=True))
+
+    @property
+    def responses(self) -> list[str]:
+        return [f"{name}={level}" for name, levels in self.levels.items() for level in levels]
+
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        return np.array(self.rates) if self.rates else np.repeat(1 / self.sizes, self.sizes)
+
+    @property
+    def _alpha(self) -> np.ndarray:
+        return np.resize(self.concentration or 1 + self._shares, self.bounds[-1])
+
+    def declare(self) -> tuple[Parameter, ...]:
+        prior = Dirichlet(self._alpha, self.bounds)
+        return (Parameter("probabilities", prior, "response", self.responses, from_user=_positive),)
+
+    def shown(self, by_level: np.ndarray) -> np.ndarray:
+        """The part of an array over levels that users see."""
+        return by_level
+
+    def code(self, chunk: Chunk) -> Cells:
+        return Cells(self.coding.apply(chunk.X))
+
+    def decode(self, values: np.ndarray) -> np.ndarray:
+        return self.coding.labels(values)
+
+    def prepare(self, cells: Cells) -> Indicators:
+        if len(cells.values) * self.bounds[-1] <= _MOST_DENSE_ENTRIES:
+            return Indicators(self.indicators(cells))
+        from bayes_models.mixture.components.item_packing import PackedIndicators
+
+        return Indicators(cast(np.ndarray, PackedIndicators.of(cells.values, self.bounds)))
+
+    def indicators(self, cells: Cells) -> np.ndarray:
+        level = np.arange(self.bounds[-1]) - np.repeat(self.bounds[:-1], self.sizes)
+        chosen = np.repeat(cells.values.T, self.sizes, axis=0) == level.astype(np.uint8)[:, None]
+        return chosen.astype(float, order="C")
+
+    def m_step(self, params: Arrays, stats: np.ndarray, priors: Sequence[Simplex]) -> Arrays:
+        return (priors[0].mode(stats),)  # 9.59; with the prior, exercise 9.18
+
+    def agreement(self, draws: Arrays, fitted: Fitted[np.ndarray]) -> np.ndarray:
+        return fitted.stats @ np.log(draws[0]).mT
+
+    def draw_starts(self, pooled: Arrays, by_gate: Sequence[bool], rng: Rng) -> list[Arrays]:
+        n_items, shape = len(self.sizes), (len(by_gate), *pooled[0].shape)
+        scatter = min(1, _ITEMS_FULLY_FLATTENED / n_items)
+        flattening = scatter * rng.uniform(0.3, 0.7, (len(by_gate), 1, 1))
+        nudges = rng.normal(0, _NUDGE_SD * min(1, _ITEMS_FULLY_NUDGED / n_items), shape)
+        nudges[::3] /= 3
+        starts = pooled[0] ** (1 - flattening) * np.exp(nudges)
+        return [(normalised(start, self.bounds),) for start in starts]
+
+    def draw(self, params: Arrays, terms: Terms, labels: np.ndarray, rng: Rng) -> np.ndarray:
+        remaining = rng.random((len(labels), len(self.sizes)))
+        levels = np.zeros(remaining.shape, np.uint8)
+        for level in range(self.sizes.max() - 1):
+            remaining -= np.where(level + 1 < self.sizes, params[0][:, self.at(level)], 2)[labels]
+            levels += remaining > 0
+        return levels
+
+    def at(self, level: int) -> np.ndarray:
+        """Where each item has this level, or else its last."""
+        return np.minimum(self.bounds[:-1] + level, self.bounds[1:] - 1)
+
+    def logp(self, params: Sequence[Tensor], values: Tensor, terms: Tensor) -> Tensor:
+        import pytensor.tensor as pt
+
+        item, level = np.nonzero(np.arange(self.sizes.max()) < self.sizes[:, None])
+        chosen = pt.eq(values[:, item], level)  # all false where a cell is NaN
+        return chosen.astype("float64") @ pt.log(params[0]).T  # 9.48
+
+    def informed(self, sample: Data, blocks: Blocks[Weighted[Indicators]], gate: Gate) -> Self:
+        counts = blocks.reduce(lambda pair: pair[0].statistics(pair[1][None], None), add)
+        rates = normalised(counts + np.repeat(1 / self.sizes, self.sizes), self.bounds)[0]
+        in_use, units = np.add.reduceat(counts[0] > 0, self.bounds[:-1]), sample.first_rows()
+        design = np.broadcast_to(gate.inputs(sample), (gate.n_inputs, sample.n_rows))[:, units]
+        repeats = item_identification.repeats_of(sample)
+        shortfall = item_identification.count_parameters(gate.n_components, in_use, repeats, design)
+        return replace(self, rates=tuple(rates.tolist()), shortfall=shortfall)
+
+    def smoothed(self) -> Self:
+        return replace(self, concentration=())
+
+    @property
+    def repeats_rows(self) -> bool:
+        return len(self.sizes) <= _MOST_ITEMS_TO_REPEAT
+
+    def block_rows(self, n_classes: int, n_inputs: int) -> int:
+        return chunk_rows(len(self.sizes), _MOST_RESPONSIBILITIES // n_classes)
+
+    def through_rows(self, like: Arrays, rows: Indicators, picks: np.ndarray, rng: Rng) -> Arrays:
+        pull = 10 ** rng.uniform(-1, 0.7, (len(picks), 1))
+        own = rows.statistics(one_hot(picks, rows.matrix.shape[1]), None)
+        return (normalised((like[0] + self._shares) / 2 + pull * own, self.bounds),)
+
+    def own_moves(self, params: Arrays, among: Among[Indicators], rng: Rng) -> list[Arrays]:
+        prior = Dirichlet(self._alpha, self.bounds).under("map", len(params[0]))
+        return item_moves.reassigned(params, among, prior, rng)
+
+    def n_effective(self, fitted: Fitted[np.ndarray], k: int) -> float:
+        """A level that the class is expected to show under once counts by that expectation."""
+        totals = run_totals(fitted.stats, self.bounds)
+        expected = totals[k] * fitted.stats.sum(axis=0) / totals.sum(axis=0)
+        return np.maximum(np.add.reduceat(np.minimum(expected, 1), self.bounds[:-1]) - 1, 0).sum()
+
+    def is_near_boundary(self, fitted: Fitted[np.ndarray]) -> bool:
+        return bool(fitted.stats.min() < _AMPLE_COUNT)
+
+    def caveats(self, fitted: Fitted[np.ndarray], limit: Fitted[np.ndarray]) -> Named:
+        rarest = np.minimum(limit.stats, run_totals(limit.stats, self.bounds) - limit.stats)
+        return {self.parameters[0].name: np.where(self.shown(rarest < NO_ROWS), BOUNDARY, "")}
+
+    def notes(self, fitted: Fitted[np.ndarray]) -> list[str]:
+        return merge_notes(self.coding.merges)
+
+    def statistics(self, cells: Cells, observed: Cells) -> list[Statistic]:
+        return item_checks.item_statistics(cells, observed, self.columns.names, self.sizes)
+
+    def plot(self, scene: Scene) -> Figure:
+        from bayes_models.mixture import plots
+
+        sampled, labels = self.shown(scene.draws[0]), self.shown(np.array(self.responses))
+        if len(labels) == len(self.sizes) and (side := plots.image_side(sampled.mean(axis=0))):
+            return plots.plot_tiles(sampled, scene.weights, side)
+        return plots.plot_profiles(sampled, labels, "probability", scene.weights, scene.draw_gate)
+
+    def _wording(self) -> tuple[str, str]:
+        default = "1 + each level's overall share" if self.rates else "1 + 1/levels"
+        prior = f"probabilities ~ Dirichlet({(*self.concentration, default)[0]})"
+        return "Categorical(probabilities[component, item])", prior
+
+    def describe(self, gate: Gate) -> Description:
+        (model, prior), n, threshold = self._wording(), gate.n_components, self.coding.threshold
+        cut = "" if threshold is None else f" (1 is above {threshold:g})"
+        coding = [
+            (name, ", ".join(f"{level} → {place}" for place, level in enumerate(levels)) + cut)
+            for name, levels in self.levels.items()
+        ]
+        title = f"{self.kind.title()} mixture with {n} class{'es' * (n > 1)}"
+        reading = "Each class is shown by its probability of each response; classes differ where "
+        reading += "these lie far apart."
+        return Description(title, [f"item ~ {model}, independently"], [prior], coding, reading)
+
+
+@dataclass(frozen=True)
+class Bernoulli(Categorical):
+    """Two levels to every item. Users see the probability of the second."""
+
+    kind = "bernoulli"
+
+    def declare(self) -> tuple[Parameter, ...]:
+        def by_level(means: np.ndarray) -> np.ndarray:
+            return _positive(np.stack([1 - means, means], axis=-1).reshape(*means.shape[:-1], -1))
+
+        prior, items = Beta(self._alpha, self.bounds), self.columns.names
+        return (Parameter("means", prior, "item", items, to_user=self.shown, from_user=by_level),)
+
+    def shown(self, by_level: np.ndarray) -> np.ndarray:
+        return by_level[..., 1::2]
+
+    def _wording(self) -> tuple[str, str]:
+        prior = "Beta(1 + p, 2 - p), p being the item's overall rate"
+        if self.concentration:
+            prior = "Beta({1:g}, {0:g})".format(*self.concentration)
+        return "Bernoulli(means[component, item])", f"means ~ {prior}"
+
+
+def _positive(probabilities: np.ndarray) -> np.ndarray:
+    return np.maximum(probabilities, LEAST_COUNT)

@@ -1,0 +1,242 @@
+"""Mixing weights for every mixture: constant, or a softmax of covariates (PRML 14.5.3)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Literal, Self, cast
+
+import numpy as np
+from scipy import special
+
+from bayes_models.inference.model import BOUNDARY, NO_ROWS, NOT_IDENTIFIED, Named
+from bayes_models.inputs.blocks import Blocks
+from bayes_models.inputs.data import Chunk, Data, units_of
+from bayes_models.inputs.predictors import Predictors
+from bayes_models.mixture import widening
+from bayes_models.mixture.constraints import LEAST_COUNT, Logits
+from bayes_models.mixture.equations import Arrays, GateStats, Rows
+from bayes_models.mixture.part import Fitted, Parameter, Part
+from bayes_models.mixture.priors import Shares, ZeroSumNormal
+from bayes_models.numerics.primitives import softmax
+from bayes_models.numerics.tuples import add
+from bayes_models.support.options import listing
+
+type Role = Literal["covariates", "X"]
+
+CONCENTRATION = 2.0  # one row in each class
+_REGULAR_Z = 3.0  # an estimate under this many standard errors is too near separation to widen for
+_NEWTON_DAMPING = 1e-11  # solves the direction that all logits share, and moves no other
+_PRIOR_HOLDS = 300  # a curvature under this many times the prior's may be owed to the prior
+# A direction runs to infinity if it moves only rows that are certain, and yet lies a tiny fraction
+# of a standard error from zero: at any finite slope the rows in doubt put it at one or more.
+_ENDLESS_CURVATURE, _ENDLESS_Z_SQUARED = 1e-4, 0.05
+_NO_CURVATURE = np.zeros(0)
+
+
+@dataclass(frozen=True)
+class Gate(Part[GateStats]):
+    """Constant weights. ``covariates``, which are columns of the data argument ``role``, give it no
+    term. A softmax's logits have the user's ``sd``, or else ``default_sd``, which can widen."""
+
+    n_components: int
+    concentration: float = CONCENTRATION
+    covariates: Predictors | None = None
+    role: Role = "covariates"
+    sd: float | None = None
+    default_sd: float = 1.0
+
+    kind = "constant"
+
+    @property
+    def n_inputs(self) -> int:
+        return 1 + len(self.covariates.names) if self.covariates else 1
+
+    def declare(self) -> tuple[Parameter, ...]:
+        units: dict = {"to_user": partial(special.softmax, axis=-2), "from_user": _log_shares}
+        return (Parameter("weights", Shares(self.concentration), **units),)
+
+    def code(self, chunk: Chunk, groups: np.ndarray | None) -> np.ndarray | None:
+        if chunk.covariates is not None and (self.covariates is None or self.role == "X"):
+            raise ValueError("The model was fitted without covariates.")
+        if self.covariates is None:
+            return None
+        if (given := getattr(chunk, self.role)) is None:
+            names = listing(self.covariates.columns.names)
+            raise ValueError(f"The model needs its covariates: {names}.")
+        pick = given.take_named if self.role == "X" else partial(given.select, role=self.role)
+        numbers = self.covariates.numbers(table := pick(self.covariates.columns))
+        if groups is not None:
+            first, place = units_of(groups)
+            table.refuse(
+                numbers != numbers[first[place]],
+                "unlike the first row of its group. A group has one class, so what predicts it "
+                "must be constant within the group. Use the group's mean or first value, or leave "
+                f"the column out of {'gate=' if self.role == 'X' else 'covariates'}",
+            )
+        return self.covariates.terms_at(numbers)
+
+    def inputs(self, data: Data) -> np.ndarray:
+        """Of shape (Q, n), or (1, 1) if they are alike for all rows."""
+        return np.ones((1, 1))
+
+    def shares(self, logits: np.ndarray, data: Data) -> np.ndarray:
+        """Each row's prior class probabilities, of shape (K, n)."""
+        return np.broadcast_to(softmax(logits @ self.inputs(data))[0], (len(logits), data.n_rows))
+
+    def curvature(self, shares: np.ndarray, rows: Rows) -> np.ndarray:
+        return _NO_CURVATURE
+
+    def m_step(self, params: Arrays, stats: GateStats, priors: Sequence[Logits]) -> Arrays:
+        log_sizes = np.log(stats.assigned + (priors[0].counts + LEAST_COUNT))  # 9.60, 14.38
+        return (log_sizes - log_sizes.sum() / len(log_sizes),)
+
+    def agreement(self, draws: Arrays, fitted: Fitted[GateStats]) -> np.ndarray:
+        return fitted.stats.assigned @ draws[0].mT
+
+    def smoothed(self) -> Self:
+        return replace(self, concentration=CONCENTRATION, sd=None)
+
+    def caveats(self, fitted: Fitted[GateStats], limit: Fitted[GateStats]) -> Named:
+        return {"weights": np.where(limit.stats.assigned[:, 0] < NO_ROWS, BOUNDARY, "")}
+
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        return {"weights": ("component",)}
+
+    def coords(self) -> dict[str, list]:
+        return {"component": list(range(self.n_components))}
+
+    def named(self, logits: np.ndarray, blocks: Blocks[Rows]) -> Named:
+        return self.parameters[0].named(logits)
+
+    def describe(self) -> tuple[str, str]:
+        """One line for the model and one for the prior."""
+        return "component ~ Categorical(weights)", f"weights ~ Dirichlet({self.concentration:g})"
+
+
+@dataclass(frozen=True)
+class SoftmaxGate(Gate):
+    kind = "softmax"
+
+    @property
+    def terms(self) -> Predictors:
+        return cast(Predictors, self.covariates)
+
+    @cached_property
+    def spread(self) -> float:
+        return self.sd or self.default_sd
+
+    def declare(self) -> tuple[Parameter, ...]:
+        terms = self.terms
+        coefficients = Parameter(
+            "gate_coef",
+            ZeroSumNormal(self.spread, self.n_inputs),
+            "covariate",
+            terms.names,
+            intercept="gate_intercept",
+            n_redundant=terms.n_redundant,
+            to_user=lambda logits: logits @ terms.to_user,
+            from_user=lambda raw: centred(raw @ terms.from_user),
+            free="standard_gate",
+        )
+        return (coefficients,)
+
+    def inputs(self, data: Data) -> np.ndarray:
+        return self.terms.design(data.covariates)
+
+    def curvature(self, shares: np.ndarray, rows: Rows) -> np.ndarray:
+        """The softmax regression's Hessian (4.110), which only the M step needs."""
+        inputs, shape = rows.gate_inputs, (len(shares), len(rows.gate_inputs))
+        spread = (shares[:, None, :] * inputs).reshape(-1, inputs.shape[1])
+        weighted, each = spread * rows.weights, np.arange(len(shares))
+        curvature = -(weighted @ spread.T).reshape(*shape, *shape)
+        curvature[each, :, each] += (weighted @ inputs.T).reshape(*shape, len(inputs))
+        return curvature.reshape(len(spread), len(spread))
+
+    def m_step(self, params: Arrays, stats: GateStats, priors: Sequence[Logits]) -> Arrays:
+        """One Newton step, which the climb safeguards."""
+        (logits,), precision, total = params, priors[0].precision, stats.assigned[:, 0].sum()
+        slope = stats.assigned - stats.expected - precision * logits
+        damping = precision + _NEWTON_DAMPING * np.maximum(total, np.diag(stats.curvature))
+        step = np.linalg.solve(stats.curvature + np.diag(damping), slope.ravel())
+        return (centred(logits + step.reshape(logits.shape)),)
+
+    def pulls(self, fitted: Fitted[GateStats]) -> bool:
+        (logits,), stats = fitted
+        return not self.sd and widening.pulls(logits.ravel(), stats.curvature, self.spread)
+
+    def retuned(self, fitted: Fitted[GateStats], limit: Fitted[GateStats] | None) -> Self:
+        if self.sd or limit is None:
+            return self
+        (logits,), stats = limit
+        factor = widening.factor(logits.ravel(), stats.curvature, self.spread, _REGULAR_Z)
+        return replace(self, default_sd=self.default_sd * factor)
+
+    def units(self, fitted: Fitted[GateStats]) -> Named:
+        """Less if the rows in doubt lie far out, and more if the gate is sharp."""
+        (logits,), (assigned, _, curvature) = fitted
+        per_row = np.diag(curvature).reshape(logits.shape).max(axis=0) / assigned[:, 0].sum()
+        sizes = np.maximum(ZeroSumNormal.unit, np.abs(logits).max(axis=0) / 2)
+        return {"gate_coef": np.minimum(sizes, 1 / np.sqrt(per_row + LEAST_COUNT))}
+
+    def _axes(self, stats: GateStats) -> tuple[np.ndarray, np.ndarray]:
+        """The curvatures of the zero-sum logits, and their directions as (axes, K, Q)."""
+        logits = ZeroSumNormal(self.spread, self.n_inputs).under("ml", self.n_components)
+        free = np.kron(logits.contrasts, np.eye(self.n_inputs))
+        curvatures, axes = np.linalg.eigh(free.T @ stats.curvature @ free)
+        return curvatures, (free @ axes).T.reshape(-1, *stats.assigned.shape)
+
+    def is_near_boundary(self, fitted: Fitted[GateStats]) -> bool:
+        return bool((self._axes(fitted.stats)[0] < _PRIOR_HOLDS / self.spread**2).any())
+
+    def caveats(self, fitted: Fitted[GateStats], limit: Fitted[GateStats]) -> Named:
+        ((logits,), stats), terms = limit, self.terms
+        curvatures, axes = self._axes(stats)
+        is_flat = curvatures < _ENDLESS_CURVATURE * stats.assigned[:, 0].sum()
+        z_squared = curvatures * (axes * logits).sum(axis=(1, 2)) ** 2
+        endless = axes[is_flat & (z_squared < _ENDLESS_Z_SQUARED)]
+
+        def words(moves: np.ndarray) -> np.ndarray:
+            is_moved = np.where(terms.moved_by(moves), BOUNDARY, "")
+            return np.where(terms.is_collinear, NOT_IDENTIFIED, is_moved)
+
+        return super().caveats(fitted, limit) | {
+            "gate_intercept": words(endless)[:, 0],
+            "gate_coef": words(endless)[:, 1:],
+            "log_odds_ratio": words(endless[:, 1:] - endless[:, :1])[:, 1:],
+        }
+
+    def notes(self, fitted: Fitted[GateStats]) -> list[str]:
+        return self.terms.notes(self.role) if self.role == "covariates" else []
+
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        ratios = {"log_odds_ratio": ("versus_first", "covariate")}
+        return super().dims() | self.parameters[0].dims | ratios
+
+    def coords(self) -> dict[str, list]:
+        others = [f"{k} vs 0" for k in range(1, self.n_components)]
+        return super().coords() | {"covariate": self.terms.names, "versus_first": others}
+
+    def named(self, logits: np.ndarray, blocks: Blocks[Rows]) -> Named:
+        """``weights`` are the shares averaged over the training rows, or groups."""
+        totals = blocks.reduce(partial(_total_shares, logits), add)
+        own = super().named(logits, blocks)
+        ratios = own["gate_coef"][..., 1:, :] - own["gate_coef"][..., :1, :]
+        return {"weights": totals / totals.sum(-1, keepdims=True), **own, "log_odds_ratio": ratios}
+
+    def describe(self) -> tuple[str, str]:
+        return (
+            "component ~ Categorical(softmax(gate_intercept + gate_coef · covariates))",
+            f"gate logits per {self.terms.unit} covariate ~ ZeroSumNormal({self.spread:g})",
+        )
+
+
+def centred(logits: np.ndarray) -> np.ndarray:
+    return logits - logits.sum(axis=-2, keepdims=True) / logits.shape[-2]
+
+
+def _log_shares(weights: np.ndarray) -> np.ndarray:
+    return centred(np.log(np.maximum(weights, LEAST_COUNT)))
+
+
+def _total_shares(logits: np.ndarray, rows: Rows) -> np.ndarray:
+    return np.array([softmax(draw @ rows.gate_inputs)[0] @ rows.weights for draw in logits])

@@ -1,0 +1,203 @@
+"""The mixture as the rest of the package sees it: names, density, alignment, simulation, words."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import chain
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from bayes_models.em.density import Density, Target
+from bayes_models.em.search import Climber
+from bayes_models.inference.model import NOT_IDENTIFIED, Description, Named, Statistic
+from bayes_models.inputs.blocks import Blocks
+from bayes_models.inputs.data import Cells, Data
+from bayes_models.mixture.component import Scene
+from bayes_models.mixture.equations import Arrays, Rows
+from bayes_models.mixture.gate import SoftmaxGate
+from bayes_models.mixture.steps import MixturePoint, MixtureSteps
+from bayes_models.numerics.tuples import mean_of, pick
+from bayes_models.support.aliases import Figure, Graph, Rng
+
+_SURE_MARGIN = 3.0  # in nats: a swap of two labels that costs less is over a twentieth as likely
+_LEAST_VARIANCE_OF_DRAWS = 1e-14  # under this an entry is constant, up to rounding
+_TO_THE_LIMIT = Climber(max_iter=400, tol=1e-11, accelerate=True)  # enough to show a boundary
+
+
+@dataclass(frozen=True)
+class Mixture(MixtureSteps):
+    kind: ClassVar[str] = "mixture"
+
+    @property
+    def stored_names(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.parameters)
+
+    def from_stored(self, arrays: Named) -> Arrays:
+        return tuple(arrays[name] for name in self.stored_names)
+
+    def n_parameters(self) -> int:
+        return sum(each.count(self.n_components) for each in self.parameters)
+
+    def bic_excess(self) -> float:
+        return 0.0
+
+    @cached_property
+    def _observed(self) -> tuple[str, dict[str, list[str]]]:
+        """The name of the observed variable, and its dimension beside the rows if it has one."""
+        names = [name for each in self.components for name in each.outcomes]
+        if len(self.components) > 1:
+            return "X", {"column": names}
+        name = self.components[0].observed_name
+        return name, {"item": names} if name == "X" else {}
+
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        own = {name: dims for each in self.parameters for name, dims in each.dims.items()}
+        return self.gate.dims() | own | {self._observed[0]: ("row", *self._observed[1])}
+
+    def coords(self) -> dict[str, list]:
+        own = {each.dim: list(each.labels) for each in self.parameters if each.dim}
+        return self.gate.coords() | self._observed[1] | own
+
+    def named(self, draws: Arrays, blocks: Blocks[Rows]) -> Named:
+        values = self.gate.named(draws[0], blocks)
+        for each, value in zip(self.parameters[1:], draws[1:], strict=True):
+            values |= each.named(value)
+        return values
+
+    def from_named(self, values: Named) -> Arrays:
+        return tuple(each.from_named(values) for each in self.parameters)
+
+    def density(self, point: MixturePoint, target: Target) -> Density:
+        kernel, origin, units = self.coordinates(target), [], []
+        for span, (part, fitted) in zip(self.spans, self.each_part(point), strict=True):
+            stretches = kernel.stretches[span]
+            if target == "posterior" and part is not self.gate:  # step off any boundary
+                priors = [own.constraint for own in stretches]
+                fitted = fitted._replace(params=part.m_step(*fitted, priors))
+            special = part.units(fitted)
+            for each, own, value in zip(part.parameters, stretches, fitted.params, strict=True):
+                origin.append(own.constraint.pack(value[: own.n_rows]))
+                units.append(np.resize(special.get(each.name, each.prior.unit), len(origin[-1])))
+        return Density(kernel, np.concatenate(origin), np.concatenate(units))
+
+    def align(self, draws: Arrays, point: MixturePoint) -> Arrays:
+        """Permute each draw to maximise EM's Q under the fit's responsibilities."""
+        parts = zip(self.spans, self.each_part(point), strict=True)
+        agreement = np.sum([part.agreement(draws[at], own) for at, (part, own) in parts], axis=0)
+        orders = np.array([linear_sum_assignment(each, maximize=True)[1] for each in agreement])
+        return pick(draws, (np.arange(len(orders))[:, None], orders))
+
+    def unsure_share(self, draws: Arrays) -> float:
+        """How often a draw would fit the posterior's own means and sds with two labels swapped."""
+        features = np.concatenate(draws, axis=2)
+        mean, variance = features.mean(axis=0), features.var(axis=0)
+        precision = 1 / np.where(variance > _LEAST_VARIANCE_OF_DRAWS, variance, np.inf)
+        fit = (mean * precision) @ features.mT - 0.5 * precision @ features.mT**2
+        kept = np.diagonal(fit, axis1=1, axis2=2)
+        swap_costs = kept[:, :, None] + kept[:, None, :] - fit - fit.mT
+        first, second = np.triu_indices(self.n_components, 1)
+        return float((swap_costs[:, first, second] < _SURE_MARGIN).any(axis=1).mean())
+
+    @property
+    def unidentified(self) -> tuple[int, int] | None:
+        return self.components[0].shortfall if len(self.components) == 1 else None
+
+    def caveats(self, point: MixturePoint, blocks: Blocks[Rows]) -> Named:
+        if self.unidentified:
+            return dict.fromkeys(self.dims(), np.array(NOT_IDENTIFIED))
+        limit, caveats = point, dict[str, np.ndarray]()
+        if self.target == "map" and any(p.is_near_boundary(f) for p, f in self.each_part(point)):
+            limit = _TO_THE_LIMIT.run(replace(self, target="ml"), [point.params], blocks)[0].point
+        for (part, own), own_limit in zip(self.each_part(point), self.fitted(limit), strict=True):
+            caveats |= part.caveats(own, own_limit)
+        return caveats
+
+    def graph(self, data: Data) -> Graph:
+        from bayes_models.mixture.graph import mixture_graph
+
+        name, values = self.observed(data)
+        observed = name, values, tuple(self._observed[1])
+        return mixture_graph(self.gate, self.components, data, observed, self.coords())
+
+    def free_values(self, params: Arrays) -> Named:
+        values, n = dict[str, np.ndarray](), self.n_components
+        for each, value in zip(self.parameters, params, strict=True):
+            values |= each.prior.free_values(each.site(n), value[: each.n_rows(n)])
+        return values
+
+    @cached_property
+    def _with_priors(self) -> Self:
+        return replace(self, target="map")
+
+    def graph_log_prior(self, params: Arrays) -> float:
+        return self._with_priors.log_prior(params)
+
+    def row_responsibilities(self, params: Arrays, data: Data) -> np.ndarray:
+        """(n, K), with a group's responsibilities repeated for each of its rows."""
+        return data.by_row(self.responsibilities(params, self.prepare(data)))
+
+    def draw_labels(self, params: Arrays, data: Data, rng: Rng) -> np.ndarray:
+        labels = _draw_from(self.gate.shares(params[0], data), rng)
+        return data.by_row(labels[data.first_rows()])
+
+    def draw(self, params: Arrays, data: Data, labels: np.ndarray, rng: Rng) -> Data:
+        """Complete rows of the given classes, with the predictors of ``data``."""
+        parts = (
+            Cells(each.draw(params[span], cells.terms, labels, rng), cells.terms)
+            for each, span, cells in self.each_component(data.parts)
+        )
+        return data._replace(parts=tuple(parts))
+
+    def simulate(self, params: Arrays, data: Data, rng: Rng) -> Data:
+        drawn = self.draw(params, data, self.draw_labels(params, data, rng), rng)
+        return drawn.filled_from(data, holes=data)
+
+    def complete(self, params: Arrays, data: Data, rng: Rng) -> Data:
+        labels = _draw_from(self.membership(params, self.prepare(data)).responsibilities, rng)
+        return data.filled_from(self.draw(params, data, data.by_row(labels), rng))
+
+    def observed(self, data: Data) -> tuple[str, np.ndarray]:
+        (name, dims), values = self._observed, np.hstack([each.numbers() for each in data.parts])
+        return name, values if dims else values[:, 0]
+
+    def decode(self, data: Data) -> tuple[list[str], np.ndarray]:
+        values = [each.decode(cells.values) for each, _, cells in self.each_component(data.parts)]
+        return [name for each in self.components for name in each.outcomes], np.hstack(values)
+
+    def statistics(self, data: Data, observed: Data) -> list[Statistic]:
+        pairs = self.each_component(list(zip(data.parts, observed.parts, strict=True)))
+        return [statistic for each, _, pair in pairs for statistic in each.statistics(*pair)]
+
+    def plot(self, estimates: Named, draws: Arrays, data: Data | None) -> Figure:
+        """The figure of the first component."""
+        from bayes_models.mixture.plots import draw_gate
+
+        panel = None
+        if isinstance(self.gate, SoftmaxGate):
+            rows = data.covariates if data else None
+            panel = partial(draw_gate, self.gate.terms, draws[0], rows, None)
+        shares = partial(self.row_responsibilities, mean_of(draws), data)  # type: ignore[arg-type]
+        own, cells = draws[self.spans[1]], data.parts[0] if data else None
+        return self.components[0].plot(Scene(own, estimates["weights"], cells, shares, panel))
+
+    def describe(self) -> Description:
+        model, prior = self.gate.describe()
+        words = [each.describe(self.gate) for each in self.components]
+        coding, reading = [row for each in words for row in each.coding], words[0].figure_reading
+        if isinstance(self.gate, SoftmaxGate):
+            coding += self.gate.terms.describe("covariate") * (self.gate.role != "X")
+            reading += " A panel below, if any, shows how the shares move with a covariate."
+        title = words[0].title if len(words) == 1 else f"Mixture of {self.n_components} classes"
+        models = [
+            model + ", once for each group" * self.is_grouped,
+            *chain(*(w.model for w in words)),
+        ]
+        return Description(
+            title, models, [prior, *chain(*(w.priors for w in words))], coding, reading
+        )
+
+
+def _draw_from(probabilities: np.ndarray, rng: Rng) -> np.ndarray:
+    """One category for each column of ``probabilities`` (K, n)."""
+    return (rng.random(probabilities.shape[1]) > probabilities.cumsum(axis=0)[:-1]).sum(axis=0)

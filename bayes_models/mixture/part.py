@@ -1,0 +1,147 @@
+"""What the gate and the components have in common: declared parameters, and a part in EM."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, fields
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from bayes_models.inference.model import Named
+from bayes_models.mixture.equations import Arrays
+from bayes_models.mixture.priors import Prior, Site
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One (K, entries) array. Names, dims, transforms, counts, ``init`` and saving follow from it.
+
+    Attributes
+    ----------
+    name : what users call it. ``intercept`` gives its first entry a name of its own.
+    dim, labels : its second dimension, if it has more than one entry.
+    is_shared : whether all classes have one value.
+    n_redundant : the entries that collinear terms leave undetermined.
+    to_user, from_user : between the array that EM moves and the user's units. Arrays may have
+        leading axes, and ``to_user`` also gets PyTensor variables.
+    free : the name of the graph's free variable, if that is not what users see.
+    """
+
+    name: str
+    prior: Prior
+    dim: str | None = None
+    labels: Sequence[str] = ()
+    _: KW_ONLY
+    intercept: str | None = None
+    is_shared: bool = False
+    n_redundant: int = 0
+    to_user: Callable[[np.ndarray], np.ndarray] = lambda value: value
+    from_user: Callable[[np.ndarray], np.ndarray] = lambda value: value
+    free: str | None = None
+
+    @property
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        first = {self.intercept: ("component",)} if self.intercept else {}
+        return {**first, self.name: ("component", self.dim) if self.dim else ("component",)}
+
+    def n_rows(self, n_classes: int) -> int:
+        return 1 if self.is_shared else n_classes
+
+    def count(self, n_classes: int) -> int:
+        return (self.n_rows(n_classes) - self.prior.n_tied) * (self.prior.n_free - self.n_redundant)
+
+    def site(self, n_classes: int) -> Site:
+        width = (len(self.labels) + bool(self.intercept),) if self.dim else ()
+        dims = None if self.intercept else self.dims[self.name][self.is_shared :]
+        name = self.free or "shared_" * self.is_shared + self.name
+        return Site(name, (n_classes, *width)[self.is_shared :], dims or None)
+
+    def named(self, value: np.ndarray) -> Named:
+        shown = self.to_user(value)
+        if self.intercept:
+            return {self.intercept: shown[..., 0], self.name: shown[..., 1:]}
+        return {self.name: shown if self.dim else shown[..., 0]}
+
+    def from_named(self, values: Named) -> np.ndarray:
+        shown = values[self.name] if self.dim else values[self.name][..., None]
+        if self.intercept:
+            shown = np.concatenate([values[self.intercept][..., None], shown], axis=-1)
+        return self.from_user(shown)
+
+
+class Fitted[S](NamedTuple):
+    """A part's own parameters, and its statistics there."""
+
+    params: Arrays
+    stats: S
+
+
+@dataclass(frozen=True)
+class PlainData:
+    """A copy or a pickle holds the fields alone, and nothing that was cached from them."""
+
+    def __getstate__(self) -> dict[str, object]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@dataclass(frozen=True)
+class Part[S](PlainData, ABC):
+    """One factor of a mixture's density, with statistics ``S``. Its fields are plain data, which
+    a file holds under its ``kind``: by default the name of its class."""
+
+    kind: ClassVar[str]
+    kinds: ClassVar[dict[str, type["Part"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.kind = vars(cls).get("kind", cls.__name__)
+        Part.kinds[cls.kind] = cls
+
+    @abstractmethod
+    def declare(self) -> tuple[Parameter, ...]:
+        """The parameters, in the order in which every method gets and returns them."""
+
+    @abstractmethod
+    def m_step(self, params: Arrays, stats: S, priors: Sequence) -> Arrays:
+        """Maximise Q, or just raise it. ``priors`` are the constraints of what is maximised."""
+
+    @abstractmethod
+    def agreement(self, draws: Arrays, fitted: Fitted[S]) -> np.ndarray:
+        """This part of Q when a draw's class j plays the fit's k, of shape (draws, k, j)."""
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return self.declare()
+
+    def units(self, fitted: Fitted[S]) -> Named:
+        """How far one row moves each coordinate of a parameter, if not its prior's ``unit``."""
+        return {}
+
+    def smoothed(self) -> Self:
+        """With the default priors, which keep short runs away from boundaries."""
+        return self
+
+    def pulls(self, fitted: Fitted[S]) -> bool:
+        """Whether a default prior holds the fit noticeably short of maximum likelihood."""
+        return False
+
+    def retuned(self, fitted: Fitted[S], limit: Fitted[S] | None) -> Self:
+        """With default priors scaled to the fit, and wide enough for the likelihood's ``limit``."""
+        return self
+
+    def n_effective(self, fitted: Fitted[S], k: int) -> float:
+        """How many parameters of class k its rows inform."""
+        return sum(each.count(2) - each.count(1) for each in self.parameters)
+
+    def is_near_boundary(self, fitted: Fitted[S]) -> bool:
+        """Whether ``caveats`` needs to know where the likelihood alone leads."""
+        return False
+
+    def caveats(self, fitted: Fitted[S], limit: Fitted[S]) -> Named:
+        """For some variables, a word on each entry whose standard error needs one."""
+        return {}
+
+    def notes(self, fitted: Fitted[S]) -> list[str]:
+        """Warnings that limit a part of the fit."""
+        return []

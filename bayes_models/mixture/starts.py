@@ -1,0 +1,83 @@
+"""Where a mixture's climbs begin: around the one-class fit, through given rows, or at ``init``."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayes_models.em.climb import Point
+from bayes_models.mixture.component import one_hot
+from bayes_models.mixture.equations import Arrays, Rows
+from bayes_models.mixture.gate import Gate, centred
+from bayes_models.mixture.model import Mixture
+from bayes_models.mixture.steps import MixturePoint
+from bayes_models.support.aliases import Rng
+from bayes_models.support.options import read_start
+
+_GATE_SHARPNESS = 6  # the sd of a random gate's logits, which gives most rows to one class
+_ROWS_PER_GROUP = 3  # for each row that a class needs, since a group's rows are much alike
+
+
+def pooled_fit(model: Mixture, rows: Rows) -> MixturePoint:
+    """One M step from identical classes is the one-class fit. Far rows are weighted down."""
+    weights, smoothed, flat = rows.weight_of_each_row, model.smoothed(), model.flat_start()
+    for each, _, part in model.each_component(rows.parts):
+        weights = weights * each.trust(part.rows)
+    rows = rows._replace(**{"row_weights" if len(rows.bounds) else "weights": weights})  # type: ignore[arg-type]
+    params = smoothed.m_step(flat, smoothed.e_step(flat, rows), False)
+    return Point(params, smoothed.e_step(params, rows), np.nan)
+
+
+def random_starts(model: Mixture, pooled: Arrays, n_starts: int, rng: Rng) -> list[Arrays]:
+    """Where y is predicted, every other start lets a random softmax gate split the rows."""
+    predicts, n_inputs = "y" in model.data_columns(), model.gate.n_inputs
+    by_gate = [predicts and n_inputs > 1 and index % 2 == 1 for index in range(n_starts)]
+    pairs = zip(model.components, model.spans[1:], strict=True)
+    parts = [each.draw_starts(pooled[span], by_gate, rng) for each, span in pairs]
+    starts = []
+    for splits, *own in zip(by_gate, *parts, strict=True):
+        logits = rng.normal(size=pooled[0].shape) if predicts else 0 * pooled[0]
+        logits *= splits * _GATE_SHARPNESS / np.sqrt(n_inputs)
+        starts.append((centred(logits), *chain(*own)))
+    return starts
+
+
+def through_rows(model: Mixture, like: Arrays, rows: Rows, units: np.ndarray, rng: Rng) -> Arrays:
+    """``like``, with each class moved on to its own ``units``, or to rows of the first if these are
+    groups."""
+    picks, moved = units, like[:1]
+    if len(rows.bounds):
+        groups = units[:, :1].repeat(_ROWS_PER_GROUP * units.shape[1], axis=1)
+        picks = rng.integers(rows.bounds[groups], rows.bounds[groups + 1])
+    for each, span, (own, _, _) in model.each_component(rows.parts):
+        if (found := each.through_rows(like[span], own, picks, rng)) is None:
+            chosen = one_hot(picks, len(rows.weight_of_each_row))
+            stats = own.statistics(chosen, own.log_density(like[span])[1])
+            found = each.m_step(like[span], stats, model.sized(len(picks)).priors[span])
+        moved += found
+    return moved
+
+
+def given_start(model: Mixture, init: Mapping[str, ArrayLike | Mapping], start: Arrays) -> Arrays:
+    """The user's ``init``, completed from ``start``. ``weights`` set a softmax's intercepts."""
+    constant, n = Gate(model.n_components).parameters[0], model.n_components
+    given = {name: _side_by_side(value, model.columns.names) for name, value in init.items()}
+    limits, defaults = {"weights": constant.prior.limits}, {"weights": np.full(n, 1 / n)}
+    weights = read_start({"weights": given.get("weights", 1 / n)}, defaults, limits)
+    for each, value in zip(model.parameters, (0 * start[0], *start[1:]), strict=True):
+        defaults |= each.named(value)
+        limits[each.name] = each.prior.limits
+    if model.gate.n_inputs > 1:
+        defaults["gate_intercept"] = constant.from_named(weights)[:, 0]
+    values = read_start(given, defaults, limits)
+    for each in model.parameters:
+        if each.is_shared and np.ptp(values[each.name], axis=0).any():
+            raise ValueError(f"init[{each.name!r}] must be one value, as the components share it.")
+    params = model.from_named(values)
+    return model.constrain(params, params)
+
+
+def _side_by_side(value: ArrayLike | Mapping, columns: Sequence[str]) -> ArrayLike:
+    """A table for each column, as in ``probabilities_``, becomes one array."""
+    return np.hstack([value[name] for name in columns]) if isinstance(value, Mapping) else value

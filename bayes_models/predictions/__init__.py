@@ -1,0 +1,1 @@
+"""The prediction methods, which an estimator and its ``Posterior`` share."""

@@ -1,0 +1,165 @@
+"""Predictions of latent classes, and of their items."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from bayes_models.inputs.data import Chunk, Data, Given
+from bayes_models.inputs.source import WORKING_CELLS, cut_data
+from bayes_models.inputs.table import TableLike
+from bayes_models.mixture.contingency import items_of
+from bayes_models.mixture.equations import Arrays
+from bayes_models.mixture.model import Mixture
+from bayes_models.predictions.base import Predictions, average, filled
+from bayes_models.support.options import PROB, check_probability, tails
+
+
+class ClassPredictions(Predictions[Mixture, Arrays]):
+    _roles = ("covariates", "groups")
+
+    def predict_proba(
+        self, X: TableLike, covariates: TableLike | None = None, groups: TableLike | None = None
+    ) -> np.ndarray:
+        """The probability of each class, given the observed cells of a row or of its group.
+
+        Parameters
+        ----------
+        X, covariates, groups
+            N rows, as for ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (N, K)
+        """
+        given = Given(X, covariates=covariates, groups=groups)
+        return self._per_row(given, responsibilities, self._model.n_components)
+
+    def predict(
+        self, X: TableLike, covariates: TableLike | None = None, groups: TableLike | None = None
+    ) -> np.ndarray:
+        """The most probable class of each row.
+
+        Parameters
+        ----------
+        X, covariates, groups
+            N rows, as for ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (N,)
+        """
+        others = Given(covariates=covariates, groups=groups).companions()
+        return self.predict_proba(X, **others).argmax(axis=1)
+
+    def _prediction_table(self, given: Given) -> pd.DataFrame:
+        probabilities = self.predict_proba(given.X, **given.companions())
+        table = pd.DataFrame(probabilities).add_prefix("probability_")
+        table.insert(0, "class", table.to_numpy().argmax(axis=1))
+        return table
+
+
+class ItemPredictions(ClassPredictions):
+    def impute(
+        self,
+        X: TableLike,
+        covariates: TableLike | None = None,
+        groups: TableLike | None = None,
+        *,
+        return_proba: bool = False,
+    ) -> TableLike | tuple[TableLike, np.ndarray]:
+        """Set each missing cell to its most probable value.
+
+        Parameters
+        ----------
+        X, covariates, groups
+            N rows, as for ``fit``.
+        return_proba : bool
+
+        Returns
+        -------
+        filled : table of shape (N, D), in the form that X came in
+        probabilities : ndarray of shape (N, D), or (N, levels) for categorical items
+            With ``return_proba``. In the order of X's columns; 0 or 1 where a cell is observed.
+        """
+        source = self._open(Given(X, covariates=covariates, groups=groups))
+        table = source.per_table(self._bound(_fill_likeliest))
+        if not return_proba:
+            return table
+        return table, self._per_cell(source, _shown_probabilities, _widths(self._model))
+
+
+class ItemIntervals(ItemPredictions):
+    def impute_interval(
+        self,
+        X: TableLike,
+        covariates: TableLike | None = None,
+        prob: float = PROB,
+        groups: TableLike | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Posterior bounds on the probabilities that ``impute`` returns.
+
+        Parameters
+        ----------
+        X, covariates, groups
+            N rows, as for ``fit``.
+        prob : float
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (N, D), or (N, levels) for categorical items
+        """
+        check_probability("prob", prob)
+        source = self._open(Given(X, covariates=covariates, groups=groups))
+        bounds = self._per_cell(source, partial(_probability_bounds, prob), _widths(self._model), 2)
+        return bounds[..., 0], bounds[..., 1]
+
+
+def _widths(model: Mixture) -> np.ndarray:
+    sizes = items_of(model).sizes
+    return np.bincount(items_of(model).shown(np.repeat(np.arange(len(sizes)), sizes)))
+
+
+def responsibilities(model: Mixture, draws: list[Arrays], chunk: Chunk) -> np.ndarray:
+    data = model.code(chunk)
+    return data.by_row(average(partial(model.responsibilities, rows=model.prepare(data)), draws))
+
+
+def _level_probabilities(model: Mixture, draws: list[Arrays], data: Data) -> np.ndarray:
+    items, rows = items_of(model), model.prepare(data)
+    predicted = data.by_row(average(lambda p: model.responsibilities(p, rows) @ p[1], draws))
+    missing = np.repeat(data.missing(), items.sizes, axis=1)
+    return np.where(missing, predicted, items.indicators(data.parts[0]).T)
+
+
+def _shown_probabilities(model: Mixture, draws: list[Arrays], chunk: Chunk) -> np.ndarray:
+    return items_of(model).shown(_level_probabilities(model, draws, model.code(chunk)))
+
+
+def _probability_bounds(prob: float, model: Mixture, draws: list, chunk: Chunk) -> np.ndarray:
+    def bounds(data: Data) -> np.ndarray:
+        each = [items_of(model).shown(_level_probabilities(model, [one], data)) for one in draws]
+        return np.moveaxis(np.quantile(each, tails(prob), axis=0), 0, -1)
+
+    size = max(4 * WORKING_CELLS // (len(draws) * draws[0][1].shape[1]), 1)
+    return np.concatenate(list(cut_data(model.code(chunk), size).map(bounds)))
+
+
+def _fill_likeliest(model: Mixture, draws: list[Arrays], chunk: Chunk) -> TableLike:
+    items, data = items_of(model), model.code(chunk)
+
+    def likeliest(some: Data) -> np.ndarray:
+        probabilities = _level_probabilities(model, draws, some)
+        best, levels = np.zeros(some.values.shape), np.zeros_like(some.values)
+        for level in range(items.sizes.max()):
+            candidate = probabilities[:, items.at(level)]
+            levels[candidate > best] = level
+            np.maximum(best, candidate, out=best)
+        return levels
+
+    # A complete row matters only to the others of its group.
+    levels, needed = data.values.copy(), data.missing().any(axis=1) | (data.groups is not None)
+    if needed.any():
+        blocks = cut_data(data.rows(needed), max(WORKING_CELLS // 2 // items.bounds[-1], 1))
+        levels[needed] = np.concatenate(list(blocks.map(likeliest)))
+    return filled(model, chunk, data, Data.of(levels, data.weights))

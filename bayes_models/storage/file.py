@@ -1,0 +1,152 @@
+"""Saved fits: one netCDF file with JSON for the facts and groups for the arrays. No pickle."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from numbers import Real
+from pathlib import Path
+from typing import cast
+
+import msgspec
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_models.inference.draws import Draws, Sampled
+from bayes_models.inference.fit import Fit, Outcome
+from bayes_models.inference.model import Model, Named
+from bayes_models.inputs.data import Cells, Data
+from bayes_models.numerics.tuples import pick, stack
+from bayes_models.storage import schema
+from bayes_models.storage.migration import Groups, from_format_1
+from bayes_models.storage.records import copied, from_record, to_record
+from bayes_models.support.aliases import DataTree, FilePath
+from bayes_models.support.atomic_files import atomic_path
+from bayes_models.support.version import __version__
+
+_PREFIX = "bayes_models_"
+_FORMAT, _WRITER = _PREFIX + "format", _PREFIX + "version"
+_CONTENTS, _DIGEST = _PREFIX + "contents", _PREFIX + "sha256"
+
+
+def save(
+    path: FilePath, fit: Fit, draws: Draws | None = None, tree: DataTree | None = None
+) -> None:
+    """A posterior adds its ``draws``, and the ``tree`` of ArviZ's own groups."""
+    tree, names, sampling = xr.DataTree() if tree is None else tree, fit.model.stored_names, None
+    gaps, optima = zip((0.0, fit.params), *fit.rivals, strict=True)
+    params, groups = {"optima": stack(optima)}, {"estimates": fit.estimates}
+    if (errors := fit.quick_summary()) is not None:
+        texts = {"label": errors.index.to_numpy(str), "note": errors["note"].to_numpy(str)}
+        groups["errors"] = {name: errors[name].to_numpy() for name in ("estimate", "se")} | texts
+    if draws is not None:
+        params |= {"draws": draws.params, "raw_draws": draws.sampled.draws}
+        groups |= {"raw_values": draws.raw_values, "data": _arrays_of(draws.data)}
+        sampling = schema.Sampling(draws.sampled.settings, draws.rival_gaps, draws.rival_difference)
+    groups |= {group: dict(zip(names, values, strict=True)) for group, values in params.items()}
+    for group, arrays in groups.items():
+        tree[_PREFIX + group] = _unlabelled(arrays)
+    outcome = copied(fit.outcome, schema.Outcome)
+    contents = schema.Contents(to_record(fit.model), outcome, gaps[1:], sampling)
+    plain = msgspec.to_builtins(contents, enc_hook=lambda number: number.item())
+    # Python's own JSON, unlike msgspec's, keeps a value that is not finite.
+    tree.attrs = {_FORMAT: schema.VERSION, _WRITER: __version__, _CONTENTS: json.dumps(plain)}
+    tree.attrs[_DIGEST] = _digest(tree)
+    with atomic_path(path) as temporary:
+        tree.to_netcdf(temporary, engine="h5netcdf")
+
+
+def load(given: FilePath) -> tuple[Fit, Draws | None]:
+    tree, path = _open(Path(given)), Path(given)
+    groups = {name.removeprefix(_PREFIX): _values(node) for name, node in tree.children.items()}
+    try:
+        is_old = tree.attrs[_FORMAT] < schema.VERSION
+        plain = from_format_1(tree.attrs, groups) if is_old else json.loads(tree.attrs[_CONTENTS])
+        contents = msgspec.convert(plain, schema.Contents)
+        fit = _fit(contents, groups)
+        return fit, _draws(fit, contents.sampling, groups) if contents.sampling else None
+    except (LookupError, TypeError, ValueError, msgspec.MsgspecError) as error:
+        writer = tree.attrs.get(_WRITER)
+        advice = "" if is_old or writer == __version__ else f" Upgrade to version {writer}."
+        raise ValueError(
+            f"{path.name} is incomplete or cannot be read: {error}.{advice}"
+        ) from error
+
+
+def _open(path: Path) -> xr.DataTree:
+    path.open("rb").close()  # so that a missing file raises the usual FileNotFoundError
+    try:
+        tree = xr.load_datatree(path, engine="h5netcdf", phony_dims="sort")
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        cause = "it is truncated, damaged or not a netCDF file"
+        raise ValueError(f"{path.name} is not a saved fit: {cause}.") from error
+    if not isinstance(version := tree.attrs.get(_FORMAT), Real):
+        raise ValueError(f"{path.name} is a netCDF file, but not a fit saved by bayes_models.")
+    if float(version) > schema.VERSION and not version % 1:
+        raise ValueError(
+            f"{path.name} has format version {version}, newer than the version {schema.VERSION} "
+            "that this release reads. Upgrade bayes_models."
+        )
+    if (version != 1 or _DIGEST in tree.attrs) and tree.attrs.get(_DIGEST) != _digest(tree):
+        raise ValueError(f"{path.name} is damaged: its contents do not match their checksum.")
+    return tree
+
+
+def _digest(tree: xr.DataTree) -> str:
+    """Of the attributes, and of the name, shape and values of every array."""
+    records = {name: str(text) for name, text in tree.attrs.items() if name != _DIGEST}
+    digest = hashlib.sha256(msgspec.json.encode(records, order="sorted"))
+    for node in sorted(tree.subtree, key=lambda node: node.path):
+        for name, variable in sorted(node.to_dataset(inherit=False).variables.items()):
+            values = variable.to_numpy()
+            digest.update(msgspec.json.encode([node.path, name, variable.dims, values.shape]))
+            if values.dtype.kind in "biuf":
+                digest.update(np.ascontiguousarray(values, values.dtype.newbyteorder("<")))
+            else:
+                digest.update(msgspec.json.encode(values.astype(str).tolist()))
+    return digest.hexdigest()
+
+
+def _unlabelled(arrays: Mapping[str, np.ndarray]) -> xr.Dataset:
+    axes = {name: [f"{name}_{axis}" for axis in range(np.ndim(a))] for name, a in arrays.items()}
+    return xr.Dataset({name: (axes[name], array) for name, array in arrays.items()})
+
+
+def _values(node: xr.DataTree) -> Named:
+    return {str(name): value.to_numpy() for name, value in node.data_vars.items()}
+
+
+def _arrays_of(data: Data | None) -> Named:
+    if data is None:
+        return {}
+    arrays = {"weights": data.weights, "covariates": data.covariates, "groups": data.groups}
+    for place, cells in enumerate(data.parts):
+        arrays |= {f"values_{place}": cells.values, f"terms_{place}": cells.terms}
+    return {name: array for name, array in arrays.items() if array is not None}
+
+
+def _data_of(arrays: Named) -> Data:
+    places = range(sum(name.startswith("values_") for name in arrays))
+    parts = tuple(Cells(arrays[f"values_{i}"], arrays.get(f"terms_{i}")) for i in places)
+    return Data(parts, arrays["weights"], arrays.get("covariates"), arrays.get("groups"))
+
+
+def _fit(contents: schema.Contents, groups: Groups) -> Fit:
+    model = cast(Model, from_record(contents.model))
+    optima, errors = model.from_stored(groups["optima"]), None
+    rivals = tuple((gap, pick(optima, index)) for index, gap in enumerate(contents.gaps, 1))
+    if columns := groups.get("errors"):
+        errors = pd.DataFrame(columns, columns["label"].tolist(), ["estimate", "se", "note"])
+    outcome = copied(contents.outcome, Outcome)
+    return Fit(model, pick(optima, 0), groups["estimates"], outcome, rivals, errors)
+
+
+def _draws(fit: Fit, sampling: schema.Sampling, groups: Groups) -> Draws:
+    by_chain, stats = groups["posterior"], groups.get("sample_stats", {})
+    n_chains = len(next(iter(by_chain.values())))
+    values = {name: np.concatenate(by_chain.pop(name)) for name in fit.estimates}
+    raw, aligned = (fit.model.from_stored(groups[name]) for name in ("raw_draws", "draws"))
+    sampled = Sampled(raw, stats, n_chains, sampling.settings, by_chain)
+    data = _data_of(groups["data"]) if groups["data"] else None
+    rivals = sampling.rival_gaps, sampling.rival_difference
+    return Draws(sampled, aligned, values, groups["raw_values"], data, *rivals)

@@ -1,0 +1,1 @@
+"""Plumbing that knows no model: option checks, the memory limit, atomic writes."""
