@@ -30,10 +30,10 @@ exponential = documented_component()
 
 
 class ItemsAndWaits(LatentClasses):
-    """A product of two components. The last two columns are waiting times."""
+    """A product of two components. The last two columns by name are waiting times."""
 
     def _components(self, source, prior):
-        names, named = source.header.X.columns.names, source.header.X.columns.named
+        names, named = tuple(sorted(source.header.X.columns.names)), source.header.X.columns.named
         items = Bernoulli(Columns(names[:-2], named), ItemCoding(((0, 1),) * (len(names) - 2)))
         return NamedWaits(Columns(names[-2:], named), (2.0, 3.0), 1.0), items
 
@@ -153,6 +153,15 @@ def _table():
 
 CASES = _table()
 every_case = pytest.mark.parametrize("name", CASES)
+# One of each shape of graph. Compiling takes seconds, so the others run in PyTensor's interpreter.
+COMPILED_GRAPHS = [
+    "bernoulli-holes-grouped",
+    "categorical",
+    "regression-tied",
+    "experts-grouped",
+    "ppca",
+    "ard-holes",
+]
 ONE_PER_FAMILY = [
     "bernoulli-holes",
     "categorical-holes-covariates",
@@ -161,6 +170,10 @@ ONE_PER_FAMILY = [
     "ppca",
     "ard-holes",
 ]
+
+
+def back_end(name):
+    return {} if name in COMPILED_GRAPHS else {"mode": "FAST_COMPILE"}
 
 
 def case(name, **options):

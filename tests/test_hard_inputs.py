@@ -261,8 +261,7 @@ def test_order_of_rows_and_columns_does_not_matter(name):
     assert_allclose(
         estimates(case(name)[0].fit(**shuffled)), estimates(model), rtol=1e-4, atol=1e-5
     )
-    other = case(name, **({"gate": [1]} if "gate" in name else {}))[0]
-    other.fit(**data | {"X": data["X"][:, ::-1]})
+    other = case(name)[0].fit(**data | {"X": pd.DataFrame(data["X"]).iloc[:, ::-1]})
     assert other.log_likelihood_ == pytest.approx(model.log_likelihood_, abs=1e-3)
 
 

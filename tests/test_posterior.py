@@ -7,13 +7,13 @@ import numpy as np
 import pymc as pm
 import pytest
 import xarray as xr
-from cases import CASES, binary, case, every_case, lines, low_rank, with_holes
+from cases import CASES, back_end, binary, case, every_case, lines, low_rank, with_holes
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import bayes_models as bm
 from bayes_models.mixture.components import categorical
-from bayes_models.numerics.tuples import unstack
+from bayes_models.numerics.tuples import stack
 
 tolerates_warnings = pytest.mark.filterwarnings("ignore::bayes_models.ModelWarning")
 
@@ -83,16 +83,20 @@ def test_data_of_many_blocks_take_the_interpreted_path_to_the_same_posterior(mon
 @every_case
 def test_the_graph_predicts_and_scores_as_the_equations_do(name):
     model, data = case(name)
-    post = model.fit(**data).sample_posterior(draws=4, tune=30, chains=2)
-    family, graph, fast = model._fit.model, model.to_pymc(**data), {"mode": "FAST_COMPILE"}
-    free = [family.free_values(params) for params in unstack(post._draws.sampled.draws)]
-    by_chain = {
-        key: np.reshape([each[key] for each in free], (2, 4, *np.shape(free[0][key])))
-        for key in free[0]
-    }
+    fit, graph, fast = model.fit(**data)._fit, model.to_pymc(**data), back_end(name)
+    density = fit.model.density(point := fit.point_on(blocks := fit.training()), "posterior")
+    spread = density.units / np.sqrt(point.stats.n_obs)
+    thetas = np.random.default_rng(0).normal(density.origin, spread, (8, len(spread)))
+    draws = [density.params_at(theta) for theta in thetas]
+    values = fit.model.named(stack(draws), blocks)
+    free = [fit.model.free_values(params) for params in draws]
+    values |= {key: np.array([each[key] for each in free]) for key in free[0]}
     idata = az.from_dict(
-        {"posterior": by_chain}, coords=family.coords(), dims=dict(graph.named_vars_to_dims)
+        {"posterior": {key: each.reshape(2, 4, *each.shape[1:]) for key, each in values.items()}},
+        coords=fit.model.coords(),
+        dims=fit.model.dims() | dict(graph.named_vars_to_dims),
     )
+    post = model.align(idata)
     observed = graph.observed_RVs[0].name
 
     pointwise = pm.compute_log_likelihood(

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 
 import bayes_models as bm
-from bayes_models.em.search import Climber, recurrence
+from bayes_models.em.climb import Climber
+from bayes_models.em.search import recurrence
 from bayes_models.inputs.blocks import LocalBlocks
 from bayes_models.mixture.components import line_equations
 

@@ -1,4 +1,6 @@
+import json
 import pickle
+from dataclasses import fields
 from pathlib import Path
 
 import arviz as az
@@ -12,6 +14,8 @@ from cases import ONE_PER_FAMILY, case, every_case, fitted
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayes_models as bm
+from bayes_models.storage import file as saved_file
+from bayes_models.storage import schema
 
 FIXTURES = Path(__file__).parent / "saved"
 
@@ -71,12 +75,77 @@ def test_a_posterior_comes_back_whole(name, tmp_path):
 
 @pytest.mark.parametrize("name", ONE_PER_FAMILY)
 @pytest.mark.parametrize("kind", ["fit", "posterior"])
-@pytest.mark.parametrize("version", ["v1", "v1.1"])
+@pytest.mark.parametrize("version", ["v1", "v1.1", "v2"])
 def test_files_of_each_version_still_open(name, kind, version):
     saved = bm.load(FIXTURES / version / f"{name}.{kind}.nc")
     expected = pd.read_csv(FIXTURES / version / "scores.csv", index_col=0).loc[name, kind]
     assert_allclose(saved.score(**case(name)[1]), expected, rtol=1e-9)
     assert len(saved.summary() if kind == "fit" else saved.compare())
+
+
+def as_released(name):
+    """What release 0.1.0 itself read from a file of format 1."""
+    return json.loads((FIXTURES / "v1-workflow" / "expected.json").read_text("utf-8"))[name]
+
+
+def assert_as_released(saved, table, expected, path):
+    for column, values in expected.get("summary", expected.get("compare")).items():
+        assert_allclose(table[column], np.array(values, float), rtol=1e-9)
+    saved.report(path / "report.html")
+    page = (path / "report.html").read_text("utf-8")
+    assert [line for line in expected["report"] if line not in page] == []
+
+
+@pytest.mark.parametrize("name", ONE_PER_FAMILY)
+def test_an_estimator_of_format_1_is_whole_also_once_saved_again(name, tmp_path):
+    bm.load(FIXTURES / "v1" / f"{name}.fit.nc").save(tmp_path / "again.nc")
+    saved, expected = bm.load(tmp_path / "again.nc"), as_released(f"{name}.fit")
+    predict = saved.transform if hasattr(saved, "transform") else saved.predict_proba
+    assert_allclose(predict(**case(name)[1])[:5], expected["predicted"], rtol=1e-9)
+    assert saved.bic() == pytest.approx(expected["bic"], rel=1e-12)
+    assert_as_released(saved, saved.summary(), expected, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["bernoulli-covariates", "regression-grouped", "ard-holes"])
+def test_a_posterior_of_format_1_is_whole(name, tmp_path):
+    saved, expected = bm.load(FIXTURES / "v1-workflow" / f"{name}.posterior.nc"), as_released(name)
+    loo = saved.loo()
+    assert_allclose([loo.elpd, loo.se, loo.p], expected["loo"], rtol=1e-9)
+    assert_allclose(saved.score_samples(**case(name)[1])[:10], expected["score_samples"], 1e-9)
+    assert_as_released(saved, saved.compare(), expected, tmp_path)
+
+
+@pytest.mark.parametrize("name", [*ONE_PER_FAMILY, "regression-tied"])
+def test_the_schema_leaves_out_no_field(name):
+    def check(value):
+        if hasattr(value, "__dataclass_fields__"):
+            record = schema.KINDS.get(getattr(value, "kind", None))
+            keys = (record or getattr(schema, type(value).__name__)).__struct_fields__
+            assert {each.name for each in fields(value) if each.compare} == set(keys)
+            value = tuple(getattr(value, key) for key in keys)
+        for each in value if isinstance(value, tuple) else ():
+            check(each)
+
+    fit = fitted(name)[0]._fit
+    check((fit.model, fit.outcome))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"kind": "linear"', '"kind": "poisson"', "'poisson' component"),
+        ('"y_name"', '"offset": true, "y_name"', "unknown field `offset`"),
+    ],
+)
+def test_what_a_later_release_adds_is_refused_by_name(old, new, cause, tmp_path):
+    fitted("regression")[0].save(path := tmp_path / "fit.nc")
+    tree = xr.load_datatree(path)
+    tree.attrs["bayes_models_contents"] = tree.attrs["bayes_models_contents"].replace(old, new)
+    tree.attrs["bayes_models_version"] = "9.0"
+    tree.attrs["bayes_models_sha256"] = saved_file._digest(tree)
+    tree.to_netcdf(path, engine="h5netcdf")
+    with pytest.raises(ValueError, match=rf"{cause}.*Upgrade to version 9\.0"):
+        bm.load(path)
 
 
 def test_unreadable_files_get_a_clear_error(tmp_path):

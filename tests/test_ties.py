@@ -10,19 +10,18 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from cases import case, estimates, every_case, fitted, rows_of
+from cases import back_end, case, estimates, every_case, fitted, rows_of
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from bayes_models.em.climb import evaluate
-from bayes_models.em.search import Climber
+from bayes_models.em.climb import Climber, evaluate
 from bayes_models.inputs.data import Given
 from bayes_models.numerics.tuples import add, fieldwise
 from bayes_models.posterior import native_density, nuts
 
 
 class Tie:
-    """A fit beside its graph, under the back end that users get. Rows carry weights."""
+    """A fit beside its graph. Rows carry weights."""
 
     def __init__(self, name, **options):
         model, data = case(name, **options)
@@ -33,7 +32,9 @@ class Tie:
         self.graph = graph = model.to_pymc(**data, sample_weight=weights)
         self.is_ard = getattr(self.model, "ard", False) and self.model.target == "map"
         terms = [graph.observedlogp, graph.logp(jacobian=False), graph.logp()]
-        self._terms = pm.compile(graph.value_vars, terms, on_unused_input="ignore")
+        self._terms = pm.compile(
+            graph.value_vars, terms, on_unused_input="ignore", **back_end(name)
+        )
         inputs = [rv.type() for rv in graph.free_RVs]
         transforms = [graph.rvs_to_transforms[rv] for rv in graph.free_RVs]
         outputs = [

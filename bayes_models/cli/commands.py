@@ -17,6 +17,7 @@ from bayes_models.estimators.selection import select
 from bayes_models.inputs import files
 from bayes_models.inputs.data import Given
 from bayes_models.inputs.files import Contents, FileFormat, find_columns
+from bayes_models.posterior.nuts import N_DRAWS
 from bayes_models.posterior.posterior import Posterior
 from bayes_models.support.atomic_files import atomic_path, check_writable
 from bayes_models.support.options import check_choice, listing
@@ -112,7 +113,7 @@ def fit(arguments: Namespace) -> None:
     else:
         model.set_params(**{"n_components": sizes[0]} if sizes else {}).fit(**data)
     samples = arguments.posterior or arguments.draws is not None
-    draws = 1000 if arguments.draws is None else arguments.draws
+    draws = N_DRAWS if arguments.draws is None else arguments.draws
     result = _describe(model, draws if samples else None)
     if arguments.save:
         result.save(arguments.save)
@@ -175,13 +176,13 @@ def report(arguments: Namespace) -> None:
 def demo(arguments: Namespace) -> None:
     tone = datasets.load_tone()
     cases = {
-        "carcinoma": ("bernoulli", 3, [datasets.load_carcinoma()], 1000),
+        "carcinoma": ("bernoulli", 3, [datasets.load_carcinoma()], N_DRAWS),
         "digits": ("bernoulli", 5, [datasets.load_digits()[0]], None),
-        "tone": ("regression", 2, [tone[["stretchratio"]], tone["tuned"]], 1000),
-        "wine": ("bpca", None, [datasets.load_wine()], 1000),
+        "tone": ("regression", 2, [tone[["stretchratio"]], tone["tuned"]], N_DRAWS),
+        "wine": ("bpca", None, [datasets.load_wine()], N_DRAWS),
     }
     arguments.out.mkdir(parents=True, exist_ok=True)
-    print("The first run compiles each sampler once, in about ten seconds.")
+    print("The first run compiles each sampler once, in about fifteen seconds.")
     for name, (family, size, data, draws) in cases.items():
         print(f"\n== {name} ==", flush=True)
         model = FAMILIES[family](random_state=0, progressbar=False).set_params(n_components=size)

@@ -5,7 +5,7 @@ statistics. That lets any number of climbs share each pass over the data.
 """
 
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -24,6 +24,7 @@ _STRIDE_FACTOR = 4.0  # by which steps and their bound grow and shrink, as in SQ
 # An extrapolation that overshoots zero stops at this share of its anchor, and EM soon recovers.
 POSITIVE_SHRINK, PROBABILITY_SHRINK = 0.25, 0.05
 _MOST_SHORTENINGS = 20  # a step is then 1e-12 of its length
+SCREENING_TOL, _SCREENING_ITERATIONS = 1e-7, 500  # per row: enough to tell optima apart
 _HOPE = 10  # a climb gives up on a goal that this many times its latest gain would not reach
 _BYTES_WORTH_A_THREAD = 2**17  # on less, Python's own time holds the GIL throughout
 
@@ -91,38 +92,48 @@ def _at_each[P, R, S](e_step: Callable[[P, R], S], points: Sequence[P], rows: R)
     return [e_step(params, rows) for params in points]
 
 
-def climb_together(steps: Steps, climbs: list[Climb], blocks: Blocks, tick: Callable) -> list[Run]:
-    waiting = {index: next(climb) for index, climb in enumerate(climbs)}
-    runs: dict[int, Run] = {}
-    while waiting:
-        results = evaluate(steps.e_step, list(waiting.values()), blocks)
-        for index, stats in zip(list(waiting), results, strict=True):
-            try:
-                waiting[index] = climbs[index].send(stats)
-            except StopIteration as finished:
-                runs[index] = finished.value
-                del waiting[index]
-        tick()
-    return [runs[index] for index in range(len(climbs))]
+@dataclass(frozen=True)
+class Climber:
+    """The user's stopping rule, applied to any number of starts at once."""
+
+    max_iter: int
+    tol: float
+    accelerate: bool
+    on_pass: Callable[[], object] = lambda: None
+
+    def run(
+        self, steps: Steps, starts: Sequence, blocks: Blocks, to_beat: float = -np.inf
+    ) -> list[Run]:
+        """Climb from each start. A ``Run`` of the same objective goes on where it stopped."""
+        climbs = [_climb(self, steps, start, to_beat) for start in starts]
+        waiting, runs = dict(enumerate(map(next, climbs))), dict[int, Run]()
+        while waiting:
+            results = evaluate(steps.e_step, list(waiting.values()), blocks)
+            for index, stats in zip(list(waiting), results, strict=True):
+                try:
+                    waiting[index] = climbs[index].send(stats)
+                except StopIteration as finished:
+                    runs[index] = finished.value
+                    del waiting[index]
+            self.on_pass()
+        return [runs[index] for index in range(len(climbs))]
+
+    def loosened(self, most_iterations: int = _SCREENING_ITERATIONS) -> "Climber":
+        max_iter, tol = min(self.max_iter, most_iterations), max(self.tol, SCREENING_TOL)
+        return replace(self, max_iter=max_iter, tol=tol)
 
 
-def climb(
-    steps: Steps,
-    start: Params,
-    *,
-    max_iter: int,
-    tol: float,
-    accelerate: bool,
-    history: Sequence[float] = (),
-    to_beat: float = -np.inf,
-) -> Climb:
+def _climb(rule: Climber, steps: Steps, start: Params | Run, to_beat: float) -> Climb:
     """Iterate until the gain still to come is under ``tol`` per row, or up to ``max_iter``.
 
     A climb that stalls, because its step leads down, ends early and has not converged. So does one
     that has no hope left of reaching ``to_beat``.
     """
-    here = yield from _visit(steps, start)
-    trail = list(history)
+    max_iter, tol, accelerate = rule.max_iter, rule.tol, rule.accelerate
+    params, trail = (
+        (start.point.params, [*start.history]) if isinstance(start, Run) else (start, [])
+    )
+    here = yield from _visit(steps, params)
     longest_stride, last_gain = _STRIDE_FACTOR, np.inf
     while len(trail) < max_iter:
         before = here

@@ -1,19 +1,17 @@
 """The record of a search: climbs from many starts, and the distinct optima that they reach."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from bayes_models.em.climb import Params, Rows, Run, Steps, climb, climb_together
+from bayes_models.em.climb import SCREENING_TOL, Climber, Params, Rows, Run, Steps
 from bayes_models.inputs.blocks import Blocks
 
 ROUND = 16  # starts at a time: a basin of a fifth of all starts is then missed 3 times in 100
 _SHORT_ITERATIONS = 10  # enough to rank starts (Biernacki, Celeux and Govaert 2003)
 _POLISHED_SHARE = 0.375  # three in each half of a round, as the ranking is rough
-_SCREENING_TOL, _SCREENING_ITERATIONS = 1e-7, 500  # per row: enough to tell optima apart
 _SAME_HEIGHT = 0.02  # in nats; slow climbs to one peak stop about this far apart
 
 
@@ -33,33 +31,6 @@ def recurrence(restarts: Sequence[Restart]) -> tuple[int, int]:
     """How many independent, polished starts reached the best optimum, and of how many."""
     reached = [each.reached_best for each in restarts if each.polished and each.independent]
     return sum(reached), len(reached)
-
-
-@dataclass(frozen=True)
-class Climber:
-    """The user's stopping rule, applied to any number of starts at once."""
-
-    max_iter: int
-    tol: float
-    accelerate: bool
-    on_pass: Callable[[], object] = field(default=lambda: None)
-
-    def run(
-        self,
-        steps: Steps,
-        starts: Sequence[Params | Run],
-        blocks: Blocks[Rows],
-        to_beat: float = -np.inf,
-    ) -> list[Run]:
-        """Climb from each start. A ``Run`` of the same objective goes on where it stopped."""
-        rule = partial(climb, max_iter=self.max_iter, tol=self.tol, accelerate=self.accelerate)
-        begun = [(s.point.params, s.history) if isinstance(s, Run) else (s, []) for s in starts]
-        climbs = [rule(steps, params, history=past, to_beat=to_beat) for params, past in begun]
-        return climb_together(steps, climbs, blocks, self.on_pass)
-
-    def loosened(self, most_iterations: int = _SCREENING_ITERATIONS) -> "Climber":
-        max_iter, tol = min(self.max_iter, most_iterations), max(self.tol, _SCREENING_TOL)
-        return replace(self, max_iter=max_iter, tol=tol)
 
 
 @dataclass(eq=False)
@@ -162,7 +133,7 @@ class Search[M: Steps]:
 
     def tolerance(self, run: Run) -> float:
         """Objectives closer than this are of equal height."""
-        return _SAME_HEIGHT + 10 * _SCREENING_TOL * run.point.stats.n_obs
+        return _SAME_HEIGHT + 10 * SCREENING_TOL * run.point.stats.n_obs
 
     def restarts(self) -> tuple[Restart, ...]:
         """Every independent start, after the best optimum if only a move reached it."""

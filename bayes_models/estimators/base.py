@@ -17,7 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from bayes_models.em.search import Climber
+from bayes_models.em.climb import Climber
 from bayes_models.inference.fit import Fit, Outcome, Solution
 from bayes_models.inference.model import ROWS_IN_A_FIGURE
 from bayes_models.inference.standard_errors import with_odds_ratios

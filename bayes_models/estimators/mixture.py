@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import ClassifierTags, Tags
 
-from bayes_models.em.search import ROUND, Climber, Restart
+from bayes_models.em.climb import Climber
+from bayes_models.em.search import ROUND, Restart
 from bayes_models.estimators.sampling import LatentModel
 from bayes_models.inference.fit import Fit, Solution
 from bayes_models.inputs.blocks import LocalBlocks

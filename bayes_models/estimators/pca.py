@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from bayes_models.em.search import Climber
+from bayes_models.em.climb import Climber
 from bayes_models.estimators.sampling import LatentModel
 from bayes_models.factor.equations import principal_columns, with_fixed_signs
 from bayes_models.factor.model import PCAPrior

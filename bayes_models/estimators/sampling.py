@@ -76,7 +76,7 @@ class LatentModel[P: Posterior](Estimator):
         *,
         covariates: TableLike | None = None,
         groups: TableLike | None = None,
-        draws: int = 1000,
+        draws: int = nuts.N_DRAWS,
         tune: int | None = None,
         chains: int = 4,
         target_accept: float | None = None,

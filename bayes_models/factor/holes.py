@@ -5,8 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from bayes_models.em.climb import Run
-from bayes_models.em.search import Climber
+from bayes_models.em.climb import Climber, Run
 from bayes_models.factor.equations import Params, Rows, without_pruned
 from bayes_models.factor.model import LinearGaussian
 from bayes_models.factor.spectrum import Spectrum
@@ -25,6 +24,7 @@ _ROUGH_ITERATIONS = 60  # enough for ARD to prune, and to tell mirrored fits apa
 _N_ANCHORS, _MOST_IN_A_STRETCH = 4, 0.75  # columns to grow from, if their rows miss many others
 _WIDER = 1.4  # the cost of a pass then doubles from one width to the next
 _MOST_LEVERAGE = 0.95  # so that no one row decides the error
+_LINKING_RATE = 0.25  # of a column's usual rate; rows that see it less often do not link to it
 
 
 @dataclass(frozen=True)
@@ -115,9 +115,9 @@ class Holes:
 
 
 def _seen_with(seen: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """These columns, and those that their rows see at a quarter of the usual rate or more."""
+    """These columns, and those that their rows link to."""
     rows = seen[seen[:, columns].any(axis=1)]
-    return columns | (4 * rows.sum(axis=0) > len(rows) * seen.mean(axis=0))
+    return columns | (rows.sum(axis=0) > _LINKING_RATE * len(rows) * seen.mean(axis=0))
 
 
 def _stages(seen: np.ndarray, anchor: int) -> list[np.ndarray]:

@@ -7,8 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayes_models.em.climb import Point, Run, evaluate
-from bayes_models.em.search import Climber
+from bayes_models.em.climb import Climber, Point, Run, evaluate
 from bayes_models.factor import equations, spectrum
 from bayes_models.factor.equations import LEAST_NOISE, Params, with_fixed_signs, without_pruned
 from bayes_models.factor.holes import Holes
@@ -17,7 +16,7 @@ from bayes_models.factor.spectrum import Spectrum, Survey
 from bayes_models.inference.fit import Solution
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.data import Data
-from bayes_models.inputs.moments import Moments, redundant_columns
+from bayes_models.inputs.moments import Moments, redundant_columns, refuse_empty
 from bayes_models.inputs.source import CACHED_CELLS, Source, draw_rows
 from bayes_models.support.memory import require_memory
 from bayes_models.support.options import POSITIVE, listing, read_start
@@ -102,10 +101,7 @@ def _learn_model(
     source: Source, found: Survey, ard: bool, n_components: int | None, prior: PCAPrior
 ) -> LinearGaussian:
     columns, moments = source.header.X.columns, found.moments
-    if found.n_obs == 0:
-        raise ValueError("No cell is left to fit: all are missing or have sample_weight zero.")
-    if empty := [columns.names[place] for place in np.flatnonzero(moments.weight == 0)]:
-        raise ValueError(f"Column {listing(empty)} is all missing (NaN). Leave it out.")
+    refuse_empty(columns.names, moments.weight)
     spread = float(np.sqrt((moments.sd() ** 2).mean()))
     if spread == 0:
         raise ValueError(

@@ -16,6 +16,7 @@ from bayes_models.support.memory import require_memory
 WIDE = 200  # columns from which a D x D matrix is worth avoiding
 _SURVEY_CELLS, _SURVEY_ROWS = 2**19, 1024  # BLAS needs tall blocks to run at full speed
 _FIRST_NOISE = 0.7  # of the median eigenvalue: the start from which ARD most often finds the rank
+_ROUNDING, _MOST_STEPS = 1e-13, 1000  # of an eigenvalue against the largest; a bound, not a goal
 
 
 class Spectrum(NamedTuple):
@@ -121,21 +122,21 @@ def ard_fixed_point(variances: np.ndarray, size: int, count: float) -> tuple[np.
     pruned for good when that has no root. There are several fixed points.
     """
     ratio = len(variances) / count
-    positive = variances[variances > 1e-13 * variances[0]]
+    positive = variances[variances > _ROUNDING * variances[0]]
     if len(positive) == 0:
         return positive, LEAST_NOISE
     noise = _FIRST_NOISE * np.median(positive) * len(positive) / len(variances)
     if len(positive) <= size and len(positive) < count - 1:  # noiseless data of low rank
         noise = LEAST_NOISE
     kept = variances[:size]
-    for _ in range(1000):
+    for _ in range(_MOST_STEPS):
         kept = kept[kept > noise * survival_factor(ratio)]
         half_sum = (kept - noise * (1 + 2 * ratio)) / 2
         lengths = (half_sum + np.sqrt(half_sum**2 - (1 + ratio) * ratio * noise**2)) / (1 + ratio)
         totals = lengths + noise
         unexplained = variances[len(kept) :].sum() + noise**2 * ((kept - totals) / totals**2).sum()
         previous, noise = noise, max(unexplained / (len(variances) - len(kept)), LEAST_NOISE)
-        if abs(noise - previous) < 1e-13 * noise:
+        if abs(noise - previous) < _ROUNDING * noise:
             break
     return lengths, noise
 

@@ -13,7 +13,7 @@ from bayes_models.inputs.source import Source, draw_rows
 from bayes_models.inputs.table import Table
 
 _SAMPLE_ROWS = 4000  # gives a median and a deviation to a few percent
-_SD_PER_MEDIAN_DEVIATION = 1.4826
+_SD_PER_MEDIAN_DEVIATION = 1.4826  # of a normal distribution
 # Normal data stay within this many sds, and so get their ordinary mean and covariance.
 _REACH = 6.0
 # A value is wild if it is this many times as far out as all that are not. A long tail, such as

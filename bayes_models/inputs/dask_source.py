@@ -31,6 +31,8 @@ type Lazy = da.Array | dd.DataFrame | dd.Series
 
 _UNORDERED_TASKS = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
 _ONE_FRAME = "Pass both as columns of one Dask DataFrame."
+_HELD_BYTES, _HEAP_BYTES = 2**26, 2**23  # above all of a block's temporaries, and above any one
+_CODED_BYTES_PER_CELL = 16  # a number and its mask, at most
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ class LazyBlocks[T](Blocks[T]):
     def keep(self) -> "LazyBlocks[T]":
         # A cluster's workers spill to disk; local schedulers would hold everything in this process.
         on_cluster = hasattr(getattr(_scheduler(), "__self__", None), "futures")
-        if on_cluster or 16 * self.source.n_cells() < psutil.virtual_memory().available / 4:
+        n_bytes = _CODED_BYTES_PER_CELL * self.source.n_cells()
+        if on_cluster or n_bytes < psutil.virtual_memory().available / 4:
             return replace(self, bag=self.bag.persist(scheduler=_scheduler()))
         return self
 
@@ -69,8 +72,8 @@ def _reusing_memory() -> Iterator[None]:
         yield
         return
     mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
-    mallopt(trim_threshold, 2**26)
-    mallopt(mmap_threshold, 2**23)
+    mallopt(trim_threshold, _HELD_BYTES)
+    mallopt(mmap_threshold, _HEAP_BYTES)
     try:
         yield
     finally:

@@ -29,6 +29,8 @@ _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|index|key)|id[\W_].*|row|case|subject|respondent|participant|#|)|.*[a-z]I[dD]"
 )
 _SKIP_ADVICE = "If lines stand above the header, pass --skip-rows; for another separator, --sep."
+# So many whole numbers that never repeat are no chance, and are an ID if they skip few values.
+_LEAST_IDS, _ID_SPAN = 8, 1.2
 
 
 @dataclass(frozen=True)
@@ -228,10 +230,10 @@ def looks_like_an_id(column: pd.Series) -> bool:
         return False
     if _ID_NAME.fullmatch(str(column.name)) and values.nunique() > 2:
         return True
-    if len(values) < 8 or not values.is_unique:
+    if len(values) < _LEAST_IDS or not values.is_unique:
         return False
     if numeric:
-        return bool(np.ptp(values) < 1.2 * len(values) or values.is_monotonic_increasing)
+        return bool(np.ptp(values) < _ID_SPAN * len(values) or values.is_monotonic_increasing)
     is_worded = not values.astype(str).str.contains(r"^\W*\d[\d\W]*$").all()
     return is_worded or values.is_monotonic_increasing
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_models.inputs.levels import Found, Labels, find_levels, merge_levels, number_cells
+from bayes_models.inputs.moments import refuse_empty
 from bayes_models.inputs.source import Source
 from bayes_models.inputs.spellings import MOST_LEVELS, NO_AND_YES, Key, Level, key_of, sort_key
 from bayes_models.inputs.table import Table
@@ -25,6 +26,8 @@ _NOT_BINARY = (
     "If it marks a missing value, make it NaN (--na on the command line); for grey levels or "
     "counts set binarize; for items with more levels use CategoricalMixture."
 )
+# Longer runs of numbers are codes if they skip few values, and each is used by this many rows.
+_CODE_SPAN, _ROWS_PER_CODE = 1.05, 5
 
 
 def chunk_rows(n_items: int, most: float = np.inf) -> int:
@@ -45,13 +48,10 @@ class ItemCoding:
         chunks = source.chunks(chunk_rows(len(names)))
         tables = chunks.map(lambda chunk: _binarized(chunk.X, threshold))
         found = tables.reduce(find_levels, merge_levels)
-        if not any(column.cells for column in found):
-            raise ValueError("No cell is left to fit: all are missing or have sample_weight zero.")
+        refuse_empty(names, [len(column.cells) for column in found])
         read = [column.levels(name) for name, column in zip(names, found, strict=True)]
         labels = tuple(levels for levels, _ in read)
         for name, levels in zip(names, labels, strict=True):
-            if not levels:
-                raise ValueError(f"Column {name!r} is all missing (NaN). Leave it out.")
             if not {np.inf, -np.inf}.isdisjoint(map(key_of, levels)):
                 raise ValueError(f"Column {name!r} holds inf. Make it NaN if it is missing.")
         if binary:
@@ -98,10 +98,12 @@ def _check_is_item(name: str, levels: Labels, is_declared: bool, count: float) -
     is_whole, is_long = all(map(float.is_integer, numbers)), len(levels) > _LONGEST_SCALE
     rarely_repeats = count < 2 * len(levels)
     if len(numbers) > _LONGEST_SCALE:
-        is_item = is_whole and 0 <= min(numbers) <= 1 and max(numbers) < 1.05 * len(numbers)
-        is_item = is_item and count >= 5 * len(levels)
+        is_item = is_whole and 0 <= min(numbers) <= 1 and max(numbers) < _CODE_SPAN * len(numbers)
+        is_item = is_item and count >= _ROWS_PER_CODE * len(levels)
     else:
-        is_item = not (rarely_repeats and (is_long or (len(numbers) > 10 and not is_whole)))
+        is_item = not (
+            rarely_repeats and (is_long or (len(numbers) > _LONGEST_SCALE // 2 and not is_whole))
+        )
     if not (is_item or is_declared):
         raise ValueError(
             f"Column {name!r} has {len(levels)} distinct values ({listing(levels, 3)}), like a "

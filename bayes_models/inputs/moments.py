@@ -1,6 +1,6 @@
 """Weighted means and scatter that merge across chunks without losing digits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,6 +8,7 @@ from scipy import linalg
 
 from bayes_models.inputs.data import Chunk
 from bayes_models.inputs.source import Source, rows_per_block
+from bayes_models.support.options import listing
 
 _ROUNDING = 1e-14  # of a mean, relative to its size
 _RIDGE, _DEPENDENT = 1e-12, 1e-9  # the ridge lets Cholesky pass a dependent column
@@ -62,9 +63,18 @@ class Moments(NamedTuple):
 
 
 def column_moments(source: Source, read: Callable[[Chunk], np.ndarray]) -> Moments:
-    """Of all rows, whose numbers ``read`` gives. An empty column has weight and mean 0."""
-    chunks = source.chunks(rows_per_block(len(source.header.X.columns.names)))
-    return chunks.reduce(lambda chunk: Moments.of(read(chunk), chunk.weights()), Moments.merge)
+    """Over the observed cells of all rows, whose numbers ``read`` gives."""
+    chunks = source.chunks(rows_per_block(len(names := source.header.X.columns.names)))
+    moments = chunks.reduce(lambda chunk: Moments.of(read(chunk), chunk.weights()), Moments.merge)
+    refuse_empty(names, moments.weight)
+    return moments
+
+
+def refuse_empty(names: Sequence[str], n_seen: Sequence[float] | np.ndarray) -> None:
+    if not np.any(n_seen):
+        raise ValueError("No cell is left to fit: all are missing or have sample_weight zero.")
+    if empty := [name for name, count in zip(names, n_seen, strict=True) if not count]:
+        raise ValueError(f"Column {listing(empty)} is all missing (NaN). Leave it out.")
 
 
 def redundant_columns(moments: Moments) -> np.ndarray:

@@ -76,8 +76,6 @@ class Predictors:
         coding = cls(columns, tuple(levels for levels, _ in read), degree, merges=merges)
 
         raw = column_moments(source, lambda chunk: coding.numbers(pick(chunk)))
-        if not raw.weight.all():
-            raise ValueError("No row is left to fit: every sample_weight is zero.")
         scaled = replace(coding, center=tuple(raw.mean.tolist()), scale=tuple(raw.sd().tolist()))
 
         bulk = Bulk.learn(source, lambda chunk: coding.numbers(pick(chunk)), size)

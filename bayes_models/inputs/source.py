@@ -26,6 +26,7 @@ _LEAST_BLOCK_ROWS = 64  # on fewer, the calls cost more than the work
 _LEAST_ROOM = 64 * 2**20  # bytes of coded blocks that any machine can keep
 _CELLS_WORTH_COPYING = 10**6  # a smaller table is copied, so that later edits cannot reach a fit
 _USUAL_INFLUENCE = 3  # ordinary rows stay under this many times the mean
+_ROOM_PER_CELL, _MOST_ROOM_SHARE = 0.25, 0.125  # bytes of coded blocks to keep; others are recoded
 
 
 class Source(Protocol):
@@ -76,8 +77,8 @@ class LocalSource:
         if self.header.groups is not None:  # a group's rows may be anywhere in the table
             size = self.n_rows
         makers = [partial(self.header.rows, span) for span in _even_spans(self.n_rows, size)]
-        # Coded blocks are kept while they cost about a byte for four cells; others are recoded.
-        room = min(self._n_cells() / 4, psutil.virtual_memory().total / 8) if makers[1:] else 0
+        most = _MOST_ROOM_SHARE * psutil.virtual_memory().total if makers[1:] else 0
+        room = min(_ROOM_PER_CELL * self._n_cells(), most)
         return LocalBlocks(makers, self.n_threads, max(room, _LEAST_ROOM))
 
     def _n_cells(self) -> int:

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayes_models.em.climb import Run, evaluate
-from bayes_models.em.search import Climber
+from bayes_models.em.climb import Climber, Run, evaluate
 from bayes_models.inference.standard_errors import largest_difference
 from bayes_models.inputs.blocks import LocalBlocks
 from bayes_models.mixture.equations import Arrays, Rows
@@ -17,8 +16,7 @@ from bayes_models.numerics.tuples import fieldwise, pick, stack
 # A dip of fewer nats between two optima is no barrier, to a sampler or to a conclusion.
 _LEAST_BARRIER = 1.0
 # A rival is named at once if it is under 20 times less likely and moves this share of the rows.
-_CLOSE_GAP = 3.0
-_MATERIAL_SHARE = 0.1
+_CLOSE_GAP, _MATERIAL_SHARE = 3.0, 0.1
 _REFIT = Climber(max_iter=6, tol=1e-6, accelerate=True)  # the others take over a duplicate at once
 _MANY_PARAMETERS = 10  # from here on, chance adds reliably under a nat for each
 

@@ -96,6 +96,9 @@ class Gate(Part[GateStats]):
     def smoothed(self) -> Self:
         return replace(self, concentration=CONCENTRATION, sd=None)
 
+    def is_near_boundary(self, fitted: Fitted[GateStats]) -> bool:
+        return False
+
     def caveats(self, fitted: Fitted[GateStats], limit: Fitted[GateStats]) -> Named:
         return {"weights": np.where(limit.stats.assigned[:, 0] < NO_ROWS, BOUNDARY, "")}
 

@@ -8,8 +8,8 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from bayes_models.em.climb import Climber
 from bayes_models.em.density import Density, Target
-from bayes_models.em.search import Climber
 from bayes_models.inference.model import NOT_IDENTIFIED, Description, Named, Statistic
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.data import Cells, Data

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from bayes_models.inference.model import Named
+from bayes_models.inference.model import BOUNDARY, Named
 from bayes_models.mixture.equations import Arrays
 from bayes_models.mixture.priors import Prior, Site
 
@@ -135,12 +135,18 @@ class Part[S](PlainData, ABC):
         return sum(each.count(2) - each.count(1) for each in self.parameters)
 
     def is_near_boundary(self, fitted: Fitted[S]) -> bool:
-        """Whether ``caveats`` needs to know where the likelihood alone leads."""
-        return False
+        """Whether ``caveats`` is worth a climb to where the likelihood alone leads."""
+        return True
 
     def caveats(self, fitted: Fitted[S], limit: Fitted[S]) -> Named:
         """For some variables, a word on each entry whose standard error needs one."""
-        return {}
+        pairs = zip(self.parameters, limit.params, strict=True)
+        edges = ((each, each.prior.at_edge(value)) for each, value in pairs)
+        return {
+            each.name: np.where(at if each.dim else at[:, 0], BOUNDARY, "")
+            for each, at in edges
+            if at.any()
+        }
 
     def notes(self, fitted: Fitted[S]) -> list[str]:
         """Warnings that limit a part of the fit."""

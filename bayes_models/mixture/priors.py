@@ -14,6 +14,7 @@ from bayes_models.mixture.constraints import Constraint, Logits, Positive, Real,
 from bayes_models.support.aliases import Tensor
 from bayes_models.support.options import POSITIVE
 
+_EDGE = 1e-7  # of a typical value; EM converges far below it when it heads for zero
 _LEAST_RATE = 1e-100  # keeps its log finite
 LEAST_VARIANCE = 1e-18  # in standardised units; residuals are then near their own rounding
 
@@ -52,6 +53,10 @@ class Prior(ABC):
     def free_values(self, site: Site, value: np.ndarray) -> Named:
         return {site.name: value.reshape(site.shape)}
 
+    def at_edge(self, value: np.ndarray) -> np.ndarray:
+        """Which entries of a maximum of the likelihood are on their way out of the range."""
+        return np.zeros(value.shape, bool)
+
 
 def _pseudo_counts[C: (float, np.ndarray)](concentration: C, target: Target) -> C:
     """What a Dirichlet or Gamma prior adds to a count. The Jacobian of a log adds one more."""
@@ -86,6 +91,15 @@ class Gamma(Prior):
     rate: np.ndarray
 
     limits = POSITIVE
+
+    def __post_init__(self) -> None:
+        if not all(((each > 0) & (each < np.inf)).all() for each in (self.shape, self.rate)):
+            raise ValueError(
+                f"A prior's shape and rate must be positive and finite, unlike {self}."
+            )
+
+    def at_edge(self, value: np.ndarray) -> np.ndarray:
+        return value < _EDGE * self.shape / self.rate
 
     @property
     def n_free(self) -> int:
@@ -133,6 +147,9 @@ class Precision(Gamma):
     def free_values(self, site: Site, value: np.ndarray) -> Named:
         return super().free_values(site, 1 / value)
 
+    def at_edge(self, value: np.ndarray) -> np.ndarray:
+        return value < 4 * LEAST_VARIANCE
+
 
 @dataclass(frozen=True)
 class Dirichlet(Prior):
@@ -157,6 +174,9 @@ class Dirichlet(Prior):
     def log_constant(self, n_rows: int) -> float:
         totals = np.add.reduceat(self.concentration, self.bounds[:-1])
         return n_rows * (special.gammaln(totals).sum() - special.gammaln(self.concentration).sum())
+
+    def at_edge(self, value: np.ndarray) -> np.ndarray:
+        return np.minimum(value, 1 - value) < _EDGE
 
     def _runs(self) -> dict[str, np.ndarray]:
         """The entries of all runs of one size, which make one variable."""

@@ -7,8 +7,8 @@ from itertools import count
 
 import numpy as np
 
-from bayes_models.em.climb import Point, Run, evaluate
-from bayes_models.em.search import ROUND, Climber, Search
+from bayes_models.em.climb import Climber, Point, Run, evaluate
+from bayes_models.em.search import ROUND, Search
 from bayes_models.inference.fit import Solution
 from bayes_models.inputs.blocks import Blocks, LocalBlocks
 from bayes_models.mixture import doubts, starts
@@ -34,6 +34,8 @@ _ROWS_WORTH_THE_OVERHEAD, _BYTES_WORTH_A_CLASS = 6000, 800
 _PATIENCE, _MOST_PATIENCE = 4, 50
 _RECURRING, _SLOW_CLIMB = 3, 30  # arrivals that are no luck; iterations that show overlap
 _PARENTS = 10  # the best optima that jumps start from, since the very best may be a dead end
+_FRESH_EVERY = 4  # rounds: jumps find most optima, but only fresh starts show recurrence
+_WASTED_SHARE = 0.25  # of what a class adds to the fit; an optimum further down wastes one
 
 
 def search_mixture(
@@ -102,7 +104,7 @@ def _is_degenerate(model: Mixture, run: Run) -> bool:
 def _roam(
     search: Search[Mixture], draw_starts: Callable[[int], list[Arrays]], moves: Moves, one: float
 ) -> None:
-    """Three rounds of moves to one of fresh starts, until the best optimum has long stood.
+    """Rounds of moves and of fresh starts, until the best optimum has long stood.
     ``one`` is the log-likelihood of a single class."""
     rng, size = moves.rng, moves.model.n_components
     width = size + size_of(search.best.point.params) / _BYTES_WORTH_A_CLASS
@@ -111,7 +113,7 @@ def _roam(
     idle, record = 0, search.best
     for n_rounds in count(1):
         others = [optimum.run.point.params for optimum in search.optima[: 2 * _PARENTS]]
-        if n_rounds % 4 == 0:
+        if n_rounds % _FRESH_EVERY == 0:
             search.explore(draw_starts(ROUND))
         else:
             place = rng.integers(min(len(others), _PARENTS)) * (n_rounds > 1) * rng.integers(2)
@@ -137,7 +139,7 @@ def _patience(search: Search, one: float, size: int) -> int:
     near, arrivals = others, search.optima[0].arrivals
     if len(arrivals) >= _RECURRING:
         worth = (best.stats.log_likelihood - one) / size
-        near = [each for each in others if best.objective - each.objective < worth / 4]
+        near = [each for each in others if best.objective - each.objective < worth * _WASTED_SHARE]
     is_slow = any(len(run.history) > _SLOW_CLIMB for run in arrivals)
     signs = len(near) + is_slow * max(size - 3, 0)
     return min(1 + _PATIENCE * signs + min(len(others) - len(near), 2), _MOST_PATIENCE)

@@ -43,6 +43,9 @@ class PredictiveCheck:
 
         return plot_checks(self.observed, self.replicated, self.kind)
 
+    def __repr__(self) -> str:
+        return repr(self.table)
+
     def _repr_html_(self) -> str:
         return self.table._repr_html_()
 

@@ -10,7 +10,7 @@ from bayes_models.inputs.data import Data, units_of
 from bayes_models.inputs.source import WORKING_CELLS, cut_data
 from bayes_models.support.aliases import LOO
 
-_CELLS_PER_BLOCK = 4 * WORKING_CELLS
+_CELLS_PER_BLOCK = 4 * WORKING_CELLS  # each block costs a call for every draw
 
 
 def log_likelihood_blocks(model: Model, draws: list[Params], data: Data) -> Iterator[np.ndarray]:

@@ -19,6 +19,7 @@ from bayes_models.support.aliases import DataTree
 from bayes_models.support.memory import require_memory
 from bayes_models.support.options import check_choice, check_count, check_probability
 
+N_DRAWS = 1000  # in each of four chains, as in PyMC
 _OVERDISPERSION = 2.0  # chains start this many Laplace sds out, so that R-hat can show a fault
 _MOST_TO_WHITEN = 250  # above this the dense product costs more than the steps that it saves
 _WIDEST_SD = 2.5  # a direction that is flat at the mode is not flat beyond the prior's order

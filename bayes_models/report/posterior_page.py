@@ -1,7 +1,7 @@
 """The report of a posterior: the EM fit's page, with the workflow's sections added."""
 
+import arviz as az
 import pandas as pd
-from arviz import ELPDDataLOO
 
 from bayes_models.inference.draws import Sampled
 from bayes_models.inference.fit import Fit
@@ -55,7 +55,7 @@ class PosteriorPage(Page):
         self.section("The sampler", which)
         if n_chains > 1 and len(draws) >= _LEAST_DRAWS_TO_RANK * n_chains:
             self.figure(
-                sampler_figures.plot_ranks(chains),
+                sampler_figures.plot_each(az.plot_rank, chains),
                 "Each line is one chain's ranks, as a departure from uniform. Chains that agree "
                 "wander close to zero; a p-value under 0.01 with marked points shows one that does "
                 "not. That test is stricter than R-hat: if it flags a quantity that you need, "
@@ -64,7 +64,7 @@ class PosteriorPage(Page):
         reading = (
             "The chains should overlap as one steady band, with no drift and no stuck stretch."
         )
-        self.figure(sampler_figures.plot_traces(chains), reading)
+        self.figure(sampler_figures.plot_each(az.plot_trace, chains), reading)
         if "energy" in stats:
             self.figure(
                 sampler_figures.plot_energy(chains),
@@ -85,7 +85,7 @@ class PosteriorPage(Page):
         is_clear = n_far > 1 + _FAR_BY_CHANCE * len(p)
         self.findings.append(misfit if is_clear else "The predictive checks show no clear misfit.")
 
-    def add_loo(self, loo: ELPDDataLOO, is_whole: bool) -> None:
+    def add_loo(self, loo: az.ELPDDataLOO, is_whole: bool) -> None:
         n_high, size = int((loo.pareto_k > loo.good_k).sum()), f"{loo.n_data_points:,}"
         scope = f" This is for a random {size} observations; loo() takes them all." * (not is_whole)
         advice = " The fit leans heavily on those observations, and the estimate is optimistic."

@@ -43,7 +43,8 @@ def _layout(height: float) -> dict[str, object]:
     return {"backend": "matplotlib", "figure_kwargs": figure}
 
 
-def _per_parameter(plot: Callable, chains: xr.DataTree) -> Figure:
+def plot_each(plot: Callable, chains: xr.DataTree) -> Figure:
+    """ArviZ's ``plot``, with a panel for each variable."""
     n_panels = len(chains["posterior"].data_vars)
     layout = _layout(0.3 + 1.6 * -(-n_panels // 2))
     with warnings.catch_warnings():
@@ -52,14 +53,6 @@ def _per_parameter(plot: Callable, chains: xr.DataTree) -> Figure:
     for ax in figure.axes:
         ax.yaxis.set_major_locator(MaxNLocator(4))
     return figure
-
-
-def plot_ranks(chains: xr.DataTree) -> Figure:
-    return _per_parameter(az.plot_rank, chains)
-
-
-def plot_traces(chains: xr.DataTree) -> Figure:
-    return _per_parameter(az.plot_trace, chains)
 
 
 def plot_energy(chains: xr.DataTree) -> Figure:

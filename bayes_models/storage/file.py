@@ -68,9 +68,7 @@ def load(given: FilePath) -> tuple[Fit, Draws | None]:
     except (LookupError, TypeError, ValueError, msgspec.MsgspecError) as error:
         writer = tree.attrs.get(_WRITER)
         advice = "" if is_old or writer == __version__ else f" Upgrade to version {writer}."
-        raise ValueError(
-            f"{path.name} is incomplete or cannot be read: {error}.{advice}"
-        ) from error
+        raise ValueError(f"{path.name} cannot be read: {error}.{advice}") from error
 
 
 def _open(path: Path) -> xr.DataTree:

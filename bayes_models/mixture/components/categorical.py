@@ -34,6 +34,7 @@ _AMPLE_COUNT = 30  # a count above this at the mode is not one that the likeliho
 # Starts are scattered in full up to so many items. With more, a small nudge to each already
 # separates the classes, and a large one leaves some class without rows.
 _ITEMS_FULLY_FLATTENED, _ITEMS_FULLY_NUDGED, _NUDGE_SD = 24, 40, 2.5
+_FLATTENING, _LOG_PULL = (0.3, 0.7), (-1, 0.7)  # drawn from, since no one value suits all tables
 
 
 @portable
@@ -120,7 +121,7 @@ class Categorical(Component[Indicators, np.ndarray]):
     def draw_starts(self, pooled: Arrays, by_gate: Sequence[bool], rng: Rng) -> list[Arrays]:
         n_items, shape = len(self.sizes), (len(by_gate), *pooled[0].shape)
         scatter = min(1, _ITEMS_FULLY_FLATTENED / n_items)
-        flattening = scatter * rng.uniform(0.3, 0.7, (len(by_gate), 1, 1))
+        flattening = scatter * rng.uniform(*_FLATTENING, (len(by_gate), 1, 1))
         nudges = rng.normal(0, _NUDGE_SD * min(1, _ITEMS_FULLY_NUDGED / n_items), shape)
         nudges[::3] /= 3
         starts = pooled[0] ** (1 - flattening) * np.exp(nudges)
@@ -165,7 +166,7 @@ class Categorical(Component[Indicators, np.ndarray]):
         return chunk_rows(len(self.sizes), _MOST_RESPONSIBILITIES // n_classes)
 
     def through_rows(self, like: Arrays, rows: Indicators, picks: np.ndarray, rng: Rng) -> Arrays:
-        pull = 10 ** rng.uniform(-1, 0.7, (len(picks), 1))
+        pull = 10 ** rng.uniform(*_LOG_PULL, (len(picks), 1))
         own = rows.statistics(one_hot(picks, rows.matrix.shape[1]), None)
         return (normalised((like[0] + self._shares) / 2 + pull * own, self.bounds),)
 

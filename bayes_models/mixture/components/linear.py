@@ -37,6 +37,8 @@ _LONG, _NARROW = 50_000, 16
 _DAMPING, _COLLINEAR_DAMPING = 1e-14, 1e-9  # just over rounding, in float64 and in float32 data
 # A variance under this share of the usual one has collapsed: on few rows, on ties, or at all.
 _COLLAPSED_ON_FEW, _COLLAPSED_ON_TIES, _COLLAPSED = 1e-2, 1e-6, 1e-12
+# Starts scatter by so many residual sds, with less noise than the one line leaves.
+_REACH, _LOG_SHRINK = (0.3, 2), (-3, 0)
 
 
 @dataclass(frozen=True)
@@ -161,9 +163,9 @@ class Linear(Component[LineRows, LineStats]):
     def draw_starts(self, pooled: Arrays, by_gate: Sequence[bool], rng: Rng) -> Iterator[Arrays]:
         coef, variance = pooled
         for together in by_gate:
-            reach = np.sqrt(variance[0, 0] / self.width) * rng.uniform(0.3, 2)
+            reach = np.sqrt(variance[0, 0] / self.width) * rng.uniform(*_REACH)
             lines = coef + rng.normal(0, 0 if together else reach, coef.shape)
-            yield lines, np.maximum(variance * np.exp(rng.uniform(-3, 0)), self.floor)
+            yield lines, np.maximum(variance * np.exp(rng.uniform(*_LOG_SHRINK)), self.floor)
 
     def means(self, coef: np.ndarray, terms: Terms) -> np.ndarray:
         """Each line's prediction in the units of y, of shape (K, n); also for the graph."""
@@ -288,7 +290,7 @@ class Linear(Component[LineRows, LineStats]):
         return bool(fitted.stats.sizes.min() < _AMPLE * (self.width + 1))
 
     def caveats(self, fitted: Lines, limit: Lines) -> Named:
-        word = np.where(limit.params[1] < 4 * LEAST_VARIANCE, BOUNDARY, "")
+        word = np.where(self.parameters[1].prior.at_edge(limit.params[1]), BOUNDARY, "")
         lengths, axes = np.linalg.eigh(fitted.stats.gram)
         blind = (axes * (lengths < _LEAST_SUPPORT)[:, None, :]).transpose(2, 0, 1)
         unknown = self.predictors.moved_by(blind) | self.predictors.is_collinear
