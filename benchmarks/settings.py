@@ -36,8 +36,9 @@ def leave_the_allocator_alone():
 
 def allocator():
     X = low_rank(200_000, 100, 10, 0.2)
-    with tempfile.TemporaryDirectory() as folder, cluster():
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as running:
         da.to_npy_stack(folder, da.from_array(X, (len(X) // 4, -1), name=False))
+        running.enter_context(cluster())
         arguments = bm.ProbabilisticPCA(10, **PLAIN), da.from_npy_stack(folder)
         reusing = pass_cost(*arguments)[0]
         get_client().run(leave_the_allocator_alone)

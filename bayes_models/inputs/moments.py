@@ -1,13 +1,13 @@
 """Weighted means and scatter that merge across chunks without losing digits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
 
-from bayes_models.inputs.data import Chunk
-from bayes_models.inputs.source import Source, rows_per_block
+from bayes_models.inputs.source import PerRow, Source, rows_per_block
+from bayes_models.inputs.table import Columns
 from bayes_models.support.options import listing
 
 _ROUNDING = 1e-14  # of a mean, relative to its size
@@ -62,9 +62,10 @@ class Moments(NamedTuple):
         return np.where(sd > _ROUNDING * np.abs(self.mean), sd, 0.0)
 
 
-def column_moments(source: Source, read: Callable[[Chunk], np.ndarray]) -> Moments:
-    """Over the observed cells of all rows, whose numbers ``read`` gives."""
-    chunks = source.chunks(rows_per_block(len(names := source.header.X.columns.names)))
+def column_moments(source: Source, read: PerRow, columns: Columns | None = None) -> Moments:
+    """Over all observed cells of the ``columns`` that ``read`` gives, by default X's."""
+    names = (columns or source.header.X.columns).names
+    chunks = source.chunks(rows_per_block(len(names)))
     moments = chunks.reduce(lambda chunk: Moments.of(read(chunk), chunk.weights()), Moments.merge)
     refuse_empty(names, moments.weight)
     return moments

@@ -75,7 +75,7 @@ class Predictors:
         merges = tuple(merge for _, some in read for merge in some)
         coding = cls(columns, tuple(levels for levels, _ in read), degree, merges=merges)
 
-        raw = column_moments(source, lambda chunk: coding.numbers(pick(chunk)))
+        raw = column_moments(source, lambda chunk: coding.numbers(pick(chunk)), columns)
         scaled = replace(coding, center=tuple(raw.mean.tolist()), scale=tuple(raw.sd().tolist()))
 
         bulk = Bulk.learn(source, lambda chunk: coding.numbers(pick(chunk)), size)
