@@ -130,10 +130,8 @@ def _climb(rule: Climber, steps: Steps, start: Params | Run, to_beat: float) -> 
     that has no hope left of reaching ``to_beat``.
     """
     max_iter, tol, accelerate = rule.max_iter, rule.tol, rule.accelerate
-    params, trail = (
-        (start.point.params, [*start.history]) if isinstance(start, Run) else (start, [])
-    )
-    here = yield from _visit(steps, params)
+    trail = [*start.history] if isinstance(start, Run) else []
+    here = yield from _visit(steps, start.point.params if isinstance(start, Run) else start)
     longest_stride, last_gain = _STRIDE_FACTOR, np.inf
     while len(trail) < max_iter:
         before = here

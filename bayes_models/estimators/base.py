@@ -100,12 +100,8 @@ class Estimator(Predictions, BaseEstimator):
             raise ValueError(f"tol must be a number of at least 0, not {self.tol!r}.")
         if not isinstance(self.init, Mapping | None):
             raise ValueError(f"init must be None or a dict of starting values, not {self.init!r}.")
-        source, seed, name = (
-            self._open(given),
-            options.resolve_seed(self.random_state),
-            type(self).__name__,
-        )
-        bar = options.progress(name, " passes", self.progressbar)
+        source, seed = self._open(given), options.resolve_seed(self.random_state)
+        bar = options.progress(type(self).__name__, " passes", self.progressbar)
         with bar, single_threaded_blas():
             climber = replace(self._climber(), on_pass=bar.update)
             found = self._solve(source, climber, np.random.default_rng(seed))

@@ -42,7 +42,7 @@ class Latents(NamedTuple):
     covariance: np.ndarray  # (M * M, n or 1)
     centred: np.ndarray  # (D, n)
     misfit: np.ndarray  # (D, n)
-    misfit_squares: np.ndarray  # (n,)
+    squares: np.ndarray  # (n,)
     log_density: np.ndarray  # (n,)
 
 

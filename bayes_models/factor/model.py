@@ -259,11 +259,8 @@ class LinearGaussian:
     def graph_log_prior(self, params: Params) -> float:
         """Without the unit normals of ARD's loadings: only the top of a hierarchy is a choice."""
         column_squares = params.column_variances if self.ard else params.loadings**2
-        return -0.5 * (
-            params.mean @ params.mean / self.prior.center**2
-            + column_squares.sum() / self.prior.loadings**2
-            + params.noise / self.prior.noise**2
-        )
+        squares = params.mean @ params.mean, column_squares.sum(), params.noise
+        return -0.5 * (np.array(squares) / np.square(self.prior.sds)).sum()
 
     def graph(self, data: Data) -> Graph:
         from bayes_models.factor.graph import pca

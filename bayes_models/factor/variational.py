@@ -42,9 +42,8 @@ class Belief(NamedTuple):
     def widened(self, size: int) -> "Belief":
         spare = (0, size - len(self.loadings))
         loadings = np.pad(self.loadings, [spare, (0, 0)])
-        return Belief(
-            self.mean, loadings, self.noise, np.pad(self.covariances, [(0, 0), spare, spare])
-        )
+        covariances = np.pad(self.covariances, [(0, 0), spare, spare])
+        return self._replace(loadings=loadings, covariances=covariances)
 
     def second_moments(self) -> np.ndarray:
         """E[W'W] / D, whose diagonal is 1 / alpha (12.62)."""

@@ -1,4 +1,4 @@
-"""The record of one fit: what an estimator holds, a posterior copies and a file stores."""
+"""The records of a fit and of its draws: what estimators and posteriors hold, and files store."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -128,3 +128,31 @@ class Fit[P: Params]:
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"errors": self.quick_summary(), "training": None}
+
+
+class Sampled(NamedTuple):
+    """Draws as the sampler gave them, chain after chain. Those of a user's own graph have no
+    ``settings``, and may have ``extra`` scalars."""
+
+    draws: Params
+    stats: Named
+    n_chains: int
+    settings: dict[str, object]
+    extra: Named
+
+
+class Draws(NamedTuple):
+    """``params`` and ``values`` are aligned. ``rival_gaps`` say how far below the best each optimum
+    is that no draw came near, and ``rival_difference`` how the first of them differs."""
+
+    sampled: Sampled
+    params: Params
+    values: Named
+    raw_values: Named
+    data: Data | None
+    rival_gaps: list[float]
+    rival_difference: str
+
+    @property
+    def n_draws(self) -> int:
+        return len(next(iter(self.values.values())))

@@ -101,9 +101,8 @@ def _check_is_item(name: str, levels: Labels, is_declared: bool, count: float) -
         is_item = is_whole and 0 <= min(numbers) <= 1 and max(numbers) < _CODE_SPAN * len(numbers)
         is_item = is_item and count >= _ROWS_PER_CODE * len(levels)
     else:
-        is_item = not (
-            rarely_repeats and (is_long or (len(numbers) > _LONGEST_SCALE // 2 and not is_whole))
-        )
+        is_fine = len(numbers) > _LONGEST_SCALE // 2 and not is_whole
+        is_item = not (rarely_repeats and (is_long or is_fine))
     if not (is_item or is_declared):
         raise ValueError(
             f"Column {name!r} has {len(levels)} distinct values ({listing(levels, 3)}), like a "

@@ -86,10 +86,8 @@ class Predictors:
             numbers = scaled.numbers(table)
             terms, distances = scaled._expand(numbers).T, bulk.distances(numbers)
             roots = np.sqrt(weights) * (taper(distances) ** degree if by_bulk else 1)
-            triangle, far = (
-                Triangle.of((with_ones(terms) * roots).T),
-                FarCells.of(table, numbers, distances),
-            )
+            far = FarCells.of(table, numbers, distances)
+            triangle = Triangle.of((with_ones(terms) * roots).T)
             return Moments.of(terms, weights, cross=True), triangle, far
 
         terms, triangle, far = chunks.reduce(survey, merge_each)

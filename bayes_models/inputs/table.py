@@ -45,9 +45,8 @@ class Columns:
                 f"{len(wanted.names)} features as input: {listing(wanted.names)}."
             )
         if wanted.named and len(wanted.names) > 1:
-            warn(
-                f"{role} has no column names; its columns are taken to be {listing(wanted.names)}."
-            )
+            names = listing(wanted.names)
+            warn(f"{role} has no column names; its columns are taken to be {names}.")
         return list(range(len(self.names)))
 
 

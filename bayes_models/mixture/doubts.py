@@ -29,11 +29,11 @@ def on_one_peak(rows: Rows, model: Mixture, known: Run, other: Run) -> bool:
     """Whether two runs of equal height have the same parameters, or a ridge between them."""
     ours = known.point.params
     theirs = _aligned(model, other.point.params, known.point)
-    halfway = fieldwise(lambda a, b: (a + b) / 2, ours, theirs)
-    heights = [
-        rows.weights @ model.pointwise(p, rows) + model.log_prior(p) for p in (ours, halfway)
-    ]
-    return heights[1] > heights[0] - _LEAST_BARRIER or bool(model.unidentified)
+    middle = fieldwise(lambda a, b: (a + b) / 2, ours, theirs)
+    top, dip = (
+        rows.weights @ model.pointwise(p, rows) + model.log_prior(p) for p in (ours, middle)
+    )
+    return dip > top - _LEAST_BARRIER or bool(model.unidentified)
 
 
 def rival_note(

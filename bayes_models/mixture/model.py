@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain
 from typing import ClassVar, Self
 
 import numpy as np
@@ -189,13 +188,10 @@ class Mixture(MixtureSteps):
             coding += self.gate.terms.describe("covariate") * (self.gate.role != "X")
             reading += " A panel below, if any, shows how the shares move with a covariate."
         title = words[0].title if len(words) == 1 else f"Mixture of {self.n_components} classes"
-        models = [
-            model + ", once for each group" * self.is_grouped,
-            *chain(*(w.model for w in words)),
-        ]
-        return Description(
-            title, models, [prior, *chain(*(w.priors for w in words))], coding, reading
-        )
+        models = [model + ", once for each group" * self.is_grouped]
+        models += [line for each in words for line in each.model]
+        priors = [prior, *(line for each in words for line in each.priors)]
+        return Description(title, models, priors, coding, reading)
 
 
 def _draw_from(probabilities: np.ndarray, rng: Rng) -> np.ndarray:

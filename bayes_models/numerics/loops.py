@@ -65,31 +65,27 @@ def softmax(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return logits, peak
 
 
-@_loop_form
-def add_column(matrix: np.ndarray, column: np.ndarray) -> np.ndarray:
-    for k in range(matrix.shape[0]):
-        shift = column[k]
-        for n in range(matrix.shape[1]):
-            matrix[k, n] += shift
-    return matrix
+def _cellwise(name: str, in_place: bool, new_value: Callable[..., float]) -> None:
+    """The loop form that gives each cell x, at (k, n), a new value from another array."""
+    inlined = extending.register_jitable(inline="always", **JIT_OPTIONS)(new_value)
+
+    def loops(matrix: np.ndarray, other: np.ndarray) -> np.ndarray:
+        out = matrix if in_place else np.empty(matrix.shape)
+        for k in range(matrix.shape[0]):
+            for n in range(matrix.shape[1]):
+                out[k, n] = inlined(matrix[k, n], other, k, n)
+        return out
+
+    loops.__name__ = loops.__qualname__ = name
+    LOOP_FORMS.append(loops)
 
 
-@_loop_form
-def scale_rows(matrix: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    out = np.empty(matrix.shape)
-    for k in range(matrix.shape[0]):
-        for n in range(matrix.shape[1]):
-            out[k, n] = matrix[k, n] * factors[k]
-    return out
-
-
-@_loop_form
-def scale_columns(matrix: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    out = np.empty(matrix.shape)
-    for k in range(matrix.shape[0]):
-        for n in range(matrix.shape[1]):
-            out[k, n] = matrix[k, n] * factors[n]
-    return out
+_cellwise("add_column", True, lambda x, column, k, n: x + column[k])
+_cellwise("subtract_row", True, lambda x, row, k, n: x - row[n])
+_cellwise("add_into", True, lambda x, other, k, n: x + other[k, n])
+_cellwise("multiply_into", True, lambda x, other, k, n: x * other[k, n])
+_cellwise("scale_rows", False, lambda x, factors, k, n: x * factors[k])
+_cellwise("scale_columns", False, lambda x, factors, k, n: x * factors[n])
 
 
 @_loop_form
@@ -226,36 +222,12 @@ def concatenate(parts: tuple[np.ndarray, ...]) -> np.ndarray:
 
 
 @_loop_form
-def subtract_row(matrix: np.ndarray, row: np.ndarray) -> np.ndarray:
-    for k in range(matrix.shape[0]):
-        for n in range(matrix.shape[1]):
-            matrix[k, n] -= row[n]
-    return matrix
-
-
-@_loop_form
 def scaled_squares(matrix: np.ndarray, factors: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     out = np.empty(matrix.shape)
     for k in range(matrix.shape[0]):
         for n in range(matrix.shape[1]):
             out[k, n] = factors[k] * matrix[k, n] ** 2 + shifts[k]
     return out
-
-
-@_loop_form
-def add_into(matrix: np.ndarray, other: np.ndarray) -> np.ndarray:
-    for k in range(matrix.shape[0]):
-        for n in range(matrix.shape[1]):
-            matrix[k, n] += other[k, n]
-    return matrix
-
-
-@_loop_form
-def multiply_into(matrix: np.ndarray, other: np.ndarray) -> np.ndarray:
-    for k in range(matrix.shape[0]):
-        for n in range(matrix.shape[1]):
-            matrix[k, n] *= other[k, n]
-    return matrix
 
 
 @_loop_form

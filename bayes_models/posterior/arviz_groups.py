@@ -7,8 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bayes_models.inference.draws import Draws, Sampled
-from bayes_models.inference.fit import Fit
+from bayes_models.inference.fit import Draws, Fit, Sampled
 from bayes_models.inference.model import Model, Named
 from bayes_models.numerics.tuples import unstack
 from bayes_models.posterior.loo import log_likelihood_blocks
@@ -41,9 +40,8 @@ def _dataset(
 def tree(model: Model, sampled: Sampled, values: Named, **more: Dataset) -> DataTree:
     import xarray as xr
 
-    extra, stats = (
-        {k: a.ravel() for k, a in own.items()} for own in (sampled.extra, sampled.stats)
-    )
+    extra = {name: array.ravel() for name, array in sampled.extra.items()}
+    stats = {name: array.ravel() for name, array in sampled.stats.items()}
     groups = {"posterior": values | extra, "sample_stats": stats}
     labelled = {name: _dataset(model, own, sampled.n_chains) for name, own in groups.items() if own}
     return xr.DataTree.from_dict(labelled | more)

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_models.em.climb import Point
-from bayes_models.inference.draws import Draws
-from bayes_models.inference.fit import Fit
+from bayes_models.inference.fit import Draws, Fit
 from bayes_models.inference.model import Model, Named
 from bayes_models.inference.standard_errors import all_labels, flatten, largest_difference
 from bayes_models.inputs.blocks import Blocks

@@ -9,8 +9,7 @@ from scipy import optimize
 
 from bayes_models.em.climb import Point, Rows
 from bayes_models.em.density import Density, Problem, Score
-from bayes_models.inference.draws import Sampled
-from bayes_models.inference.fit import Fit
+from bayes_models.inference.fit import Fit, Sampled
 from bayes_models.inputs.blocks import Blocks, LocalBlocks, single_threaded_blas
 from bayes_models.inputs.data import Data
 from bayes_models.inputs.source import in_memory

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_models.em.climb import Params, Rows, evaluate
-from bayes_models.inference.draws import Draws, Sampled
-from bayes_models.inference.fit import Fit
+from bayes_models.inference.fit import Draws, Fit, Sampled
 from bayes_models.inference.model import ROWS_IN_A_FIGURE, Model
 from bayes_models.inference.standard_errors import flatten
 from bayes_models.inputs.blocks import Blocks

@@ -112,9 +112,8 @@ def _per_missing_cell(
     missing = data.missing()
     if missing.any():
         size = max(min(model.block_rows, 2 * WORKING_CELLS // (len(draws) * model.n_features)), 1)
-        moments = cut_data(data.rows(missing.any(axis=1)), size).map(
-            partial(_cell_moments, model, draws)
-        )
+        blocks = cut_data(data.rows(missing.any(axis=1)), size)
+        moments = blocks.map(partial(_cell_moments, model, draws))
         into[missing] = np.concatenate([summarise(*each) for each in moments])
     return into
 

@@ -3,8 +3,7 @@
 import arviz as az
 import pandas as pd
 
-from bayes_models.inference.draws import Sampled
-from bayes_models.inference.fit import Fit
+from bayes_models.inference.fit import Fit, Sampled
 from bayes_models.inference.model import Statistic
 from bayes_models.report import sampler_figures
 from bayes_models.report.cards import MOST_ROWS, bullet_list

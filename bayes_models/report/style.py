@@ -50,11 +50,9 @@ def tidy(ax: Axes) -> Axes:
 
 
 def legend_above(figure: Figure, ax: Axes) -> None:
-    handles, labels = ax.get_legend_handles_labels()
+    entries = _, labels = ax.get_legend_handles_labels()
     ncols = 3 if len(labels) > 4 else len(labels)
-    figure.legend(
-        handles, labels, loc="outside upper center", ncols=ncols, frameon=False, fontsize=9
-    )
+    figure.legend(*entries, loc="outside upper center", ncols=ncols, frameon=False, fontsize=9)
 
 
 def interval(draws: np.ndarray) -> np.ndarray:

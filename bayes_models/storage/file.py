@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_models.inference.draws import Draws, Sampled
-from bayes_models.inference.fit import Fit, Outcome
+from bayes_models.inference.fit import Draws, Fit, Outcome, Sampled
 from bayes_models.inference.model import Model, Named
 from bayes_models.inputs.data import Cells, Data
 from bayes_models.numerics.tuples import pick, stack

@@ -11,6 +11,8 @@ from bayes_models.mixture.part import Part
 from bayes_models.storage import schema
 from bayes_models.storage.schema import KINDS, Tagged
 
+_MODELS: dict[str, type] = {each.kind: each for each in (Mixture, LinearGaussian)}
+
 
 def copied[T](record: object, kind: type[T]) -> T:
     """As another class with the same attributes. Each value is checked against its type."""
@@ -28,11 +30,7 @@ def to_record(value: Model | Part) -> Tagged:
 
 
 def from_record(tagged: Tagged) -> Model | Part:
-    kinds: dict[str, type] = {
-        **Part.kinds,
-        Mixture.kind: Mixture,
-        LinearGaussian.kind: LinearGaussian,
-    }
+    kinds: dict[str, type] = Part.kinds | _MODELS
     if tagged.kind not in kinds:
         raise LookupError(
             f"it holds a {tagged.kind!r} component. Import the code that defines it, if it is yours"

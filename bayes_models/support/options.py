@@ -93,9 +93,8 @@ def read_start(
             raise ValueError(f"init[{name!r}] must have shape {shape}, not {numbers.shape}.")
         low, high = limits.get(name, (-np.inf, np.inf))
         if not ((low <= numbers) & (numbers <= high)).all():
-            wanted = (
-                "be positive" if (low, high) == POSITIVE else f"lie between {low:g} and {high:g}"
-            )
+            between = f"lie between {low:g} and {high:g}"
+            wanted = "be positive" if (low, high) == POSITIVE else between
             raise ValueError(f"init[{name!r}] holds a value outside its range: it must {wanted}.")
         values[name] = numbers.reshape(shape) if numbers.ndim else np.full(shape, numbers)
     return values
