@@ -76,6 +76,15 @@ def test_an_empty_column_and_an_improper_prior_are_refused():
         Gamma(np.ones(2), np.array([1.0, 0.0]))
 
 
+def test_two_components_cannot_share_a_name():
+    class Twice(exponential.ExponentialMixture):
+        def _components(self, source, prior):
+            return super()._components(source, prior) * 2
+
+    with pytest.raises(ValueError, match="name or the dim of 'rates'"):
+        Twice().fit([[1.0], [2.0], [3.0]])
+
+
 def test_its_file_needs_its_class(tmp_path, monkeypatch):
     fitted("documented-holes")[0].save(tmp_path / "fit.nc")
     monkeypatch.delitem(Censored.kinds, "Exponential")

@@ -70,6 +70,7 @@ class MixtureEstimator[P: Posterior](LatentModel[P]):
 
     def _solve(self, source: Source, climber: Climber, rng: Rng) -> Solution:
         _check_size(model := self._learn(source))
+        _check_names(model)
         about = max(_SEARCH_ROWS, _SEARCH_ROWS_PER_CLASS * self.n_components)
         about = source.n_rows if source.n_rows <= _HARDLY_MORE * about else about
         drawn = draw_rows(source, model.code, about, model.block_rows, model.influence)
@@ -136,6 +137,13 @@ def _check_distinct_rows(model: Mixture, source: Source, drawn: Data) -> None:
             f"n_components={wanted} is above the number of {units}, {found} "
             f"(n_samples={source.n_rows}). Lower n_components."
         )
+
+
+def _check_names(model: Mixture) -> None:
+    names, coords = model.stored_names, model.coords()
+    for each in model.parameters:
+        if names.count(each.name) > 1 or (each.dim and coords[each.dim] != list(each.labels)):
+            raise ValueError(f"Another component has the name or the dim of {each.name!r}.")
 
 
 def _check_size(model: Mixture) -> None:

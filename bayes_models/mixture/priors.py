@@ -189,9 +189,9 @@ class Dirichlet(Prior):
     def variable(self, site: Site) -> Tensor:
         import pymc as pm
 
-        table = pm.math.ones(site.shape)
+        table = pm.math.ones(shape := (1, *site.shape)[-2:])
         for name, entries in self._runs().items():
-            alpha = np.tile(self.concentration[entries], (site.shape[0], 1, 1))
+            alpha = np.tile(self.concentration[entries], (shape[0], 1, 1))
             table = table[:, entries].set(pm.Dirichlet(name, alpha))
         return table
 

@@ -24,7 +24,7 @@ def pooled_fit(model: Mixture, rows: Rows) -> MixturePoint:
     weights, smoothed, flat = rows.weight_of_each_row, model.smoothed(), model.flat_start()
     for each, _, part in model.each_component(rows.parts):
         weights = weights * each.trust(part.rows)
-    rows = rows._replace(**{"row_weights" if len(rows.bounds) else "weights": weights})  # type: ignore[arg-type]
+    rows = rows.reweighted(weights)
     params = smoothed.m_step(flat, smoothed.e_step(flat, rows), False)
     return Point(params, smoothed.e_step(params, rows), np.nan)
 

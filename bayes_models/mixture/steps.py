@@ -198,7 +198,8 @@ class MixtureSteps(PlainData):
             return equations.expect
         from bayes_models.numerics.jit import compiled_step
 
-        step = compiled_step(equations.expect)
+        is_ours = all(each.__module__.startswith("bayes_models.") for each in self.components)
+        step = compiled_step(equations.expect, may_cache=is_ours)
         return lambda params, rows: step(tuple(np.array(a, order="C") for a in params), rows)
 
     def e_step(self, params: Arrays, rows: Rows) -> Stats:

@@ -87,11 +87,12 @@ def is_built_in(kind: types.Type) -> bool:
 
 
 @cache
-def compiled_step[F: Callable](step: F) -> F:
+def compiled_step[F: Callable](step: F, may_cache: bool) -> F:
     """A portable function of parameters and rows, as machine code that frees the GIL."""
     register_portable()
 
     def run(params: tuple, rows: tuple) -> tuple:
         return step(params, rows)
 
-    return njit(cache=True, nogil=True, **JIT_OPTIONS)(named_for_cache(run, step.__module__))
+    named_for_cache(run, step.__module__)
+    return njit(cache=may_cache, nogil=True, **JIT_OPTIONS)(run)
