@@ -31,8 +31,9 @@ def mixture_graph(
     with pm.Model(coords={**coords, "row": range(data.n_rows)}) as model:
         logits = _variable(gate.parameters[0], n_classes)
         units = data.rows(data.first_rows())
-        log_shares = pt.special.log_softmax(gate.inputs(units).T @ logits.T, axis=-1)
-        if "weights" not in model:
+        log_shares = logits.T  # constant weights come normalised
+        if gate.n_inputs > 1:
+            log_shares = pt.special.log_softmax(gate.inputs(units).T @ logits.T, axis=-1)
             average = data.unit_weights() @ pt.exp(log_shares) / data.unit_weights().sum()
             pm.Deterministic("weights", average, dims="component")
 
@@ -67,7 +68,8 @@ def mixture_graph(
 
 def _variable(parameter: Parameter, n_classes: int) -> Tensor:
     value = parameter.prior.variable(parameter.site(n_classes))
-    value = value.reshape((parameter.n_rows(n_classes), -1))
+    if value.ndim != 2:
+        value = value.reshape((parameter.n_rows(n_classes), -1))
     value = pt.repeat(value, n_classes, axis=0) if parameter.is_shared else value
     if parameter.name not in pm.modelcontext(None):
         for name, shown in parameter.named(value).items():  # type: ignore[arg-type]

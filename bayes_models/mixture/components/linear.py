@@ -15,7 +15,7 @@ from bayes_models.inputs.predictors import Predictors
 from bayes_models.inputs.response import Response, Ties, read_y
 from bayes_models.inputs.source import Source, rows_per_block
 from bayes_models.mixture import widening
-from bayes_models.mixture.component import Among, Component, Scene, Weighted, cellwise_logp
+from bayes_models.mixture.component import Among, Component, Scene, Weighted
 from bayes_models.mixture.components import line_checks, line_equations, line_moves
 from bayes_models.mixture.components.line_equations import LineRows, LineStats
 from bayes_models.mixture.equations import Arrays
@@ -178,9 +178,11 @@ class Linear(Component[LineRows, LineStats]):
 
     def logp(self, params: Sequence[Tensor], values: Tensor, terms: Tensor) -> Tensor:
         import pymc as pm
+        import pytensor.tensor as pt
 
-        mean = self.means(params[0], terms).T[..., None]  # type: ignore[arg-type]
-        return cellwise_logp(pm.Normal.dist(mean, self.scale * params[1] ** 0.5), values)
+        mean, sigma = self.means(params[0], terms).T, self.scale * params[1].T ** 0.5  # type: ignore[arg-type]
+        y = pt.where(pt.isnan(values), 0, values)  # only a group's padding, which has no weight
+        return pm.logp(pm.Normal.dist(mean, sigma), y)
 
     def informed(self, sample: Data, blocks: Blocks[Weighted[LineRows]], gate: Gate) -> Self:
         return replace(self, ties=Ties.of(sample.values[:, 0], sample.weights))
