@@ -68,8 +68,8 @@ def mixture_graph(
 
 def _variable(parameter: Parameter, n_classes: int) -> Tensor:
     value = parameter.prior.variable(parameter.site(n_classes))
-    if value.ndim != 2:
-        value = value.reshape((parameter.n_rows(n_classes), -1))
+    if value.ndim != 2:  # PyTensor broadcasts an axis only if its length of 1 is stated
+        value = value.reshape((parameter.n_rows(n_classes), -1 if parameter.dim else 1))
     value = pt.repeat(value, n_classes, axis=0) if parameter.is_shared else value
     if parameter.name not in pm.modelcontext(None):
         for name, shown in parameter.named(value).items():  # type: ignore[arg-type]
