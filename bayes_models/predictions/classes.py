@@ -1,5 +1,6 @@
 """Predictions of latent classes, and of their items."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -125,11 +126,19 @@ def responsibilities(model: Mixture, draws: list[Arrays], chunk: Chunk) -> np.nd
     return data.by_row(average(partial(model.responsibilities, rows=model.prepare(data)), draws))
 
 
-def _level_probabilities(model: Mixture, draws: list[Arrays], data: Data) -> np.ndarray:
-    items, rows = items_of(model), model.prepare(data)
-    predicted = data.by_row(average(lambda p: model.responsibilities(p, rows) @ p[1], draws))
+def _predicted_levels(model: Mixture, data: Data) -> Callable[[Arrays], np.ndarray]:
+    rows = model.prepare(data)
+    return lambda params: data.by_row(model.responsibilities(params, rows) @ params[1])
+
+
+def _unless_observed(model: Mixture, data: Data, predicted: np.ndarray) -> np.ndarray:
+    items = items_of(model)
     missing = np.repeat(data.missing(), items.sizes, axis=1)
     return np.where(missing, predicted, items.indicators(data.parts[0]).T)
+
+
+def _level_probabilities(model: Mixture, draws: list[Arrays], data: Data) -> np.ndarray:
+    return _unless_observed(model, data, average(_predicted_levels(model, data), draws))
 
 
 def _shown_probabilities(model: Mixture, draws: list[Arrays], chunk: Chunk) -> np.ndarray:
@@ -138,7 +147,8 @@ def _shown_probabilities(model: Mixture, draws: list[Arrays], chunk: Chunk) -> n
 
 def _probability_bounds(prob: float, model: Mixture, draws: list, chunk: Chunk) -> np.ndarray:
     def bounds(data: Data) -> np.ndarray:
-        each = [items_of(model).shown(_level_probabilities(model, [one], data)) for one in draws]
+        predicted = np.array(list(map(_predicted_levels(model, data), draws)))
+        each = items_of(model).shown(_unless_observed(model, data, predicted))
         return np.moveaxis(np.quantile(each, tails(prob), axis=0), 0, -1)
 
     size = max(4 * WORKING_CELLS // (len(draws) * draws[0][1].shape[1]), 1)
