@@ -125,7 +125,9 @@ def test_a_prior_that_is_set_is_in_standardised_units():
     prior = {"coef": 0.2, "intercept": 2.5, "noise": 1.0, "noise_count": 1e9}
     Z = (X - X.mean(axis=0)) / X.std(axis=0)
     ridge = np.linalg.solve(Z.T @ Z + np.eye(2) / (0.2 * y.std()) ** 2, Z.T @ y) / X.std(axis=0)
-    assert_allclose(bm.RegressionMixture(1, prior=prior).fit(X, y).coef_[0], ridge, rtol=1e-5)
+    for seed in range(60):  # from any start, though so strong a prior has terms of 1e10
+        model = bm.RegressionMixture(1, prior=prior, random_state=seed).fit(X, y)
+        assert_allclose(model.coef_[0], ridge, rtol=1e-5)
 
 
 def test_the_item_prior_adds_one_row_like_the_data_unless_it_is_set():

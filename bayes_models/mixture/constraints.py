@@ -41,10 +41,12 @@ class Real(NamedTuple):
 @portable
 class Positive(NamedTuple):
     """``value ** power`` has a Gamma(1 + counts, rate) prior. The value is ``floor`` plus the
-    exponential of its coordinate, and no step takes it under ``least``."""
+    exponential of its coordinate, and no step takes it under ``least``. The penalty is zero at
+    the prior's ``mean``, or else a strong prior's rounding would hide the last gains of EM."""
 
     counts: np.ndarray
     rate: np.ndarray
+    mean: np.ndarray
     power: float
     floor: float
     least: float
@@ -56,8 +58,8 @@ class Positive(NamedTuple):
         return (self.floor + np.exp(theta)).reshape(self.counts.shape)
 
     def penalty(self, value: np.ndarray) -> float:
-        raised = value.ravel() ** self.power
-        return fast.dot(self.counts, np.log(raised)) - fast.dot(self.rate, raised)
+        ratio = value.ravel() ** self.power / self.mean  # in both terms, so its rounding cancels
+        return fast.dot(self.counts, np.log(ratio)) - fast.dot(self.rate, self.mean * (ratio - 1))
 
     def pull_back(self, value: np.ndarray, slope: np.ndarray) -> Score:
         flat = value.ravel()

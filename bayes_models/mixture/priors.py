@@ -108,10 +108,12 @@ class Gamma(Prior):
     def under(self, target: Target, n_rows: int) -> Positive:
         counts = np.tile(_pseudo_counts(1.0 * self.shape, target), (n_rows, 1))
         rate = np.tile(float(target != "ml") * self.rate, (n_rows, 1))
-        return Positive(counts, rate, 1.0, 0.0, _LEAST_RATE)
+        mean = np.tile(self.shape / self.rate, n_rows)
+        return Positive(counts, rate, mean, 1.0, 0.0, _LEAST_RATE)
 
     def log_constant(self, n_rows: int) -> float:
-        return n_rows * (self.shape * np.log(self.rate) - special.gammaln(self.shape)).sum()
+        at_mean = (self.shape - 1) * np.log(self.shape) - self.shape - special.gammaln(self.shape)
+        return n_rows * (at_mean + np.log(self.rate)).sum()
 
     def variable(self, site: Site) -> Tensor:
         import pymc as pm
