@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from bayes_models.estimators.regressions import MixtureOfExperts, RegressionMixture
     from bayes_models.estimators.selection import Selection, select
     from bayes_models.posterior.posterior import Posterior
+    from bayes_models.priors.prior import Prior
     from bayes_models.support.options import ModelWarning
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "MixtureOfExperts",
     "ModelWarning",
     "Posterior",
+    "Prior",
     "ProbabilisticPCA",
     "RegressionMixture",
     "Selection",
@@ -38,6 +40,7 @@ _MODULES = {
     "estimators.loading": ("load",),
     "estimators.selection": ("select", "Selection"),
     "posterior.posterior": ("Posterior",),
+    "priors.prior": ("Prior",),
     "support.options": ("ModelWarning",),
 }
 

@@ -102,6 +102,38 @@ def low_rank(n=100, d=10, seed=0, rank=3):
     return rng.normal(size=(n, rank)) @ rng.uniform(-5, 5, (rank, d)) + rng.normal(size=(n, d))
 
 
+CONJUGATE_LINES = {
+    "coef[x0]": bm.Prior("Normal", mu=1, sigma=0.5),
+    "intercept": bm.Prior("Normal", mu=-1, sigma=2),
+    "weights": bm.Prior("Dirichlet", a=5),
+}
+STATED_EXPERTS = {
+    "coef": bm.Prior("StudentT", nu=4, mu=0, sigma=0.5),
+    "coef[x1]": bm.Prior("Uniform", lower=-2, upper=4),
+    "sigma": bm.Prior("HalfNormal", sigma=0.4),
+    "gate_coef[x0]": bm.Prior("StudentT", nu=3, mu=0, sigma=0.3),
+}
+STATED_ITEMS = {
+    "means": bm.Prior("Beta", mu=0.4, sigma=0.2),
+    "means[x1]": bm.Prior("Uniform", lower=0.02, upper=0.99),
+    "means[x3]": bm.Prior("LogitNormal", mu=1, sigma=0.5),
+}
+CONJUGATE_ITEMS = {
+    "probabilities[x0]": bm.Prior("Dirichlet", a=[6, 2, 1.5]),
+    "gate_coef": bm.Prior("Normal", mu=0, sigma=0.2),
+}
+STATED_PCA = {
+    "center[x1]": bm.Prior("StudentT", nu=4, mu=8, sigma=0.5),
+    "center[x2]": bm.Prior("Normal", mu=11, sigma=0.3),
+    "loadings": bm.Prior("Normal", mu=0, sigma=2),
+    "noise_variance": bm.Prior("Uniform", lower=0.3, upper=3),
+}
+STATED_ARD = {
+    "alpha": bm.Prior("Gamma", alpha=1.5, beta=2),
+    "noise_variance": bm.Prior("HalfNormal", sigma=0.4),
+}
+
+
 def _table():
     (B, z), (C, w), (X, y), (age, height, groups) = binary(), categorical(), lines(), curves()
     P = 10 + low_rank(80, 5, rank=2)
@@ -148,6 +180,18 @@ def _table():
         "ppca-holes": (bm.ProbabilisticPCA(2), {"X": with_holes(P)}),
         "ard": (bm.BayesianPCA(3), {"X": P}),
         "ard-holes": (bm.BayesianPCA(3, prior={"loadings": 0.7}), {"X": with_holes(P)}),
+        "regression-conjugate": (regression(2, degree=2, prior=CONJUGATE_LINES), {"X": X, "y": y}),
+        "experts-stated": (experts(2, noise="component", prior=STATED_EXPERTS), {"X": X, "y": y}),
+        "bernoulli-holes-stated": (
+            bm.BernoulliMixture(2, prior=STATED_ITEMS),
+            {"X": with_holes(B)},
+        ),
+        "categorical-conjugate": (
+            bm.CategoricalMixture(2, prior=CONJUGATE_ITEMS),
+            {"X": C, "covariates": w},
+        ),
+        "ppca-stated": (bm.ProbabilisticPCA(2, prior=STATED_PCA), {"X": P}),
+        "ard-holes-stated": (bm.BayesianPCA(3, prior=STATED_ARD), {"X": with_holes(P)}),
     }
 
 

@@ -11,7 +11,7 @@ from scipy import special, stats
 
 import bayes_models as bm
 from bayes_models.inputs.data import Cells
-from bayes_models.mixture.priors import Gamma
+from bayes_models.priors.positive import Gamma
 
 
 def test_its_density_and_counts_follow_from_the_declaration():
@@ -20,7 +20,7 @@ def test_its_density_and_counts_follow_from_the_declaration():
     expected = special.logsumexp(np.nansum(log_cells, axis=2), axis=1, b=model.weights_)
     assert_allclose(model.score_samples(data["X"]), expected, atol=1e-12)
     assert model.n_parameters_ == 5
-    assert model.to_pymc().named_vars_to_dims["rates"] == ("component", "item")
+    assert model.to_pymc().named_vars_to_dims["rates"] == ("latent", "item")
 
 
 def test_one_class_has_the_closed_form_and_its_errors():

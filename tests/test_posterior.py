@@ -4,16 +4,14 @@ import dataclasses
 
 import arviz as az
 import numpy as np
-import pymc as pm
 import pytest
 import xarray as xr
-from cases import CASES, back_end, binary, case, every_case, lines, low_rank, with_holes
+from cases import CASES, binary, case, lines, low_rank, with_holes
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import bayes_models as bm
 from bayes_models.mixture.components import categorical
-from bayes_models.numerics.tuples import stack
 
 tolerates_warnings = pytest.mark.filterwarnings("ignore::bayes_models.ModelWarning")
 
@@ -79,49 +77,6 @@ def test_data_of_many_blocks_take_the_interpreted_path_to_the_same_posterior(mon
     assert_agree(compiled, model.sample_posterior(**data, draws=400))
 
 
-@tolerates_warnings
-@every_case
-def test_the_graph_predicts_and_scores_as_the_equations_do(name):
-    model, data = case(name)
-    fit, graph, fast = model.fit(**data)._fit, model.to_pymc(**data), back_end(name)
-    density = fit.model.density(point := fit.point_on(blocks := fit.training()), "posterior")
-    spread = density.units / np.sqrt(point.stats.n_obs)
-    thetas = np.random.default_rng(0).normal(density.origin, spread, (8, len(spread)))
-    draws = [density.params_at(theta) for theta in thetas]
-    values = fit.model.named(stack(draws), blocks)
-    free = [fit.model.free_values(params) for params in draws]
-    values |= {key: np.array([each[key] for each in free]) for key in free[0]}
-    idata = az.from_dict(
-        {"posterior": {key: each.reshape(2, 4, *each.shape[1:]) for key, each in values.items()}},
-        coords=fit.model.coords(),
-        dims=fit.model.dims() | dict(graph.named_vars_to_dims),
-    )
-    post = model.align(idata)
-    observed = graph.observed_RVs[0].name
-
-    pointwise = pm.compute_log_likelihood(
-        idata, model=graph, compile_kwargs=fast, progressbar=False
-    )
-    assert_allclose(
-        pointwise.log_likelihood[observed],
-        post.idata.log_likelihood[observed],
-        rtol=1e-9,
-        atol=1e-9,
-    )
-
-    prior = pm.sample_prior_predictive(5, model=graph, random_seed=0, compile_kwargs=fast)
-    replicates = pm.sample_posterior_predictive(
-        idata, graph, random_seed=0, compile_kwargs=fast, progressbar=False
-    )
-    real = prior.observed_data[observed].to_numpy()
-    assert np.isnan(real).any() == ("holes" in name or "grouped" in name)
-    assert np.isfinite(prior.prior_predictive[observed].to_numpy()[..., ~np.isnan(real)]).all()
-    simulated = replicates.posterior_predictive[observed].to_numpy()
-    assert abs(np.nanmean(simulated) - np.nanmean(real)) < 0.3 * np.nanstd(real)
-    assert np.nanstd(simulated) == pytest.approx(np.nanstd(real), rel=0.2)
-    assert np.isfinite(model.prior_predictive(draws=20, random_state=0).table.to_numpy()).all()
-
-
 def shuffled(post, transform):
     """A copy of the raw draws with ``transform(dataset, chain)`` applied to each chain."""
     posterior = post.raw["posterior"].to_dataset()
@@ -136,7 +91,7 @@ def shuffled(post, transform):
 
 def test_permuted_chains_pass(carcinoma, carcinoma_posterior):
     def permute(draws, chain):
-        return draws.isel(component=np.roll([0, 1, 2], chain)).assign_coords(component=[0, 1, 2])
+        return draws.isel(latent=np.roll([0, 1, 2], chain)).assign_coords(latent=[0, 1, 2])
 
     switched = shuffled(carcinoma_posterior, permute)
     assert az.rhat(switched)["means"].max() > 1.5

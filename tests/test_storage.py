@@ -88,12 +88,33 @@ def as_released(name):
     return json.loads((FIXTURES / "v1-workflow" / "expected.json").read_text("utf-8"))[name]
 
 
+def priors_in_released_words(model):
+    """Those that a report now gives term by term, in the user's units."""
+    if not model.permutes:
+        center, loadings, _ = model.scale * np.array(model.priors.sds)
+        yield f"center ~ Normal(column means, {center:.4g})"
+        column = f"1 / √alpha[j] ~ HalfNormal({loadings:.4g})"
+        yield f"loadings[:, j] ~ Normal(0, 1 / √alpha[j]), {column}"
+        return
+    (gate, first, *noise), (part,) = (each.prior for each in model.parameters), model.components
+    if model.gate.n_inputs > 1 and not model.gate.terms.basis:
+        yield f"gate logits per standardised covariate ~ ZeroSumNormal({gate.sd[0]:g})"
+    if noise and not part.predictors.basis:
+        sds, shape, rate = part.scale * first.sd, noise[0].shape[0], noise[0].rate[0]
+        yield f"line at the mean predictors ~ Normal({part.location:.4g}, {sds[0]:.4g})"
+        yield f"coef per standardised term ~ Normal(0, {sds[1]:.4g})"
+        yield f"1 / sigma² ~ Gamma({shape:g}, rate {rate * part.scale**2:.3g})"
+    elif np.allclose(first.concentration, 1 + 1 / part.sizes.repeat(part.sizes)):
+        yield "probabilities ~ Dirichlet(1 + 1/levels)"
+
+
 def assert_as_released(saved, table, expected, path):
     for column, values in expected.get("summary", expected.get("compare")).items():
         assert_allclose(table[column], np.array(values, float), rtol=1e-9)
     saved.report(path / "report.html")
     page = (path / "report.html").read_text("utf-8")
-    assert [line for line in expected["report"] if line not in page] == []
+    absent = [line for line in expected["report"] if line not in page]
+    assert set(absent) <= set(priors_in_released_words(saved._fit.model))
 
 
 @pytest.mark.parametrize("name", ONE_PER_FAMILY)

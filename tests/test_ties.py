@@ -7,17 +7,16 @@ from functools import cache
 import numba
 import numpy as np
 import pymc as pm
-import pytensor
-import pytensor.tensor as pt
 import pytest
-from cases import back_end, case, estimates, every_case, fitted, rows_of
+from cases import CASES, back_end, case, estimates, every_case, fitted, rows_of
 from numpy.testing import assert_allclose
 from scipy import stats
 
 from bayes_models.em.climb import Climber, evaluate
 from bayes_models.inputs.data import Given
-from bayes_models.numerics.tuples import add, fieldwise
+from bayes_models.numerics.tuples import add, fieldwise, stack
 from bayes_models.posterior import native_density, nuts
+from bayes_models.posterior.graph_view import GraphView
 
 
 class Tie:
@@ -30,25 +29,25 @@ class Tie:
         self.model, self.blocks = self.fit.model, self.fit.training()
         self.point = self.fit.point_on(self.blocks)
         self.graph = graph = model.to_pymc(**data, sample_weight=weights)
-        self.is_ard = getattr(self.model, "ard", False) and self.model.target == "map"
-        terms = [graph.observedlogp, graph.logp(jacobian=False), graph.logp()]
+        self.is_ard = getattr(self.model, "ard", False) and self.model.shrinks
+        stated = {key.partition("[")[0] for key, _ in getattr(self.model, "stated", ())}
+        # PCA's estimate uses only the priors that are stated, and no prior on alpha.
+        used = [rv for rv in graph.free_RVs if self.model.permutes or rv.name in stated - {"alpha"}]
+        maximised = graph.logp(graph.observed_RVs + used, jacobian=False)
+        terms = [graph.observedlogp, maximised, graph.logp()]
         self._terms = pm.compile(
             graph.value_vars, terms, on_unused_input="ignore", **back_end(name)
         )
-        inputs = [rv.type() for rv in graph.free_RVs]
-        transforms = [graph.rvs_to_transforms[rv] for rv in graph.free_RVs]
-        outputs = [
-            transform.forward(value, *rv.owner.inputs) if transform else pt.identity(value)
-            for rv, value, transform in zip(graph.free_RVs, inputs, transforms, strict=True)
-        ]
-        self._forward = pytensor.function(inputs, outputs, mode="FAST_COMPILE")
+        self.view = GraphView(graph)
 
     def unconstrained(self, params):
-        values = self.model.free_values(params)
-        return self._forward(*(values[rv.name] for rv in self.graph.free_RVs))
+        values = self.model.named(stack([params]), self.blocks)
+        if "alpha" in values:  # a pruned column's is infinite
+            values["alpha"] = np.minimum(values["alpha"], 1e30)
+        return self.view.unconstrained({name: each[0] for name, each in values.items()}).values()
 
     def terms(self, params):
-        """The graph's log-likelihood, logp without the Jacobian, and logp."""
+        """The graph's log-likelihood, what a mode maximises, and logp."""
         return [float(term) for term in self._terms(*self.unconstrained(params))]
 
     def maximised(self, params):
@@ -134,7 +133,8 @@ def test_the_density_handed_to_nuts_is_the_graphs(name):
     assert scores[0][1] @ direction == pytest.approx(expected, rel=1e-4, abs=1e-2)
 
 
-@every_case
+# Each shape of stated priors is a compile of its own. test_stated_priors.py samples a regression's.
+@pytest.mark.parametrize("name", [n for n in CASES if n == "ppca-stated" or "stated" not in n])
 def test_the_compiled_density_is_the_interpreted_one(name):
     t = tie(name)
     density = t.model.density(t.point, "posterior")

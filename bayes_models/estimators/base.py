@@ -27,6 +27,7 @@ from bayes_models.inputs.source import Source, draw_rows
 from bayes_models.inputs.table import TableLike
 from bayes_models.numerics.tuples import stack
 from bayes_models.predictions.base import Predictions
+from bayes_models.priors.prior import Prior
 from bayes_models.support import options
 from bayes_models.support.aliases import Figure, FilePath, Rng
 from bayes_models.support.options import Seed
@@ -38,7 +39,7 @@ _NOT_PLAIN = "not plain data"
 class Estimator(Predictions, BaseEstimator):
     """Each dataclass field is an option. ``_kinds`` lists every subclass, for ``load``."""
 
-    prior: Mapping[str, ArrayLike] | None = None
+    prior: Mapping[str, ArrayLike | Prior] | None = None
     init: Mapping[str, ArrayLike] | None = None
     max_iter: int = 5000
     tol: float = 1e-11
@@ -292,6 +293,15 @@ class Estimator(Predictions, BaseEstimator):
         tags.input_tags.allow_nan = "y" not in self._roles
         return tags
 
+    def __str__(self) -> str:
+        if not hasattr(self, "_record"):
+            return repr(self)
+        words = self._model.describe()
+        lines = [f"  {line}" for line in words.model], [f"  {line}" for line in words.priors]
+        return "\n".join(
+            [repr(self), f"{words.title}:", *lines[0], self._fit.priors_heading(), *lines[1]]
+        )
+
     def _repr_mimebundle_(self, **given: object) -> dict[str, str]:
         if not hasattr(self, "_record"):
             return super()._repr_mimebundle_(**given)
@@ -310,7 +320,7 @@ def _key(kind: type) -> str:
 
 
 def _plain(value: object) -> object:
-    if isinstance(value, Mapping):
-        return dict(value)
+    if isinstance(value, Mapping | Prior):
+        return dict(value) if isinstance(value, Mapping) else vars(value)
     is_array = hasattr(value, "__array__") or isinstance(value, range)
     return np.asarray(value).tolist() if is_array else f"{_NOT_PLAIN}: {type(value).__name__}"

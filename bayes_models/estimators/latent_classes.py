@@ -16,7 +16,7 @@ from bayes_models.inputs.source import Source
 from bayes_models.inputs.table import TableLike, as_table
 from bayes_models.mixture import contingency
 from bayes_models.mixture.components.categorical import Bernoulli, Categorical
-from bayes_models.posterior.posterior import ImputingPosterior
+from bayes_models.posterior.imputing import ImputingPosterior
 from bayes_models.predictions.classes import ClassPredictions, ItemIntervals, ItemPredictions
 from bayes_models.support.memory import require_memory
 from bayes_models.support.options import Seed, check_count

@@ -20,7 +20,7 @@ def load(path: FilePath) -> LatentModel | Posterior:
     from bayes_models.storage import file
 
     (fit, draws), kinds = file.load(path), cast(dict[str, type[LatentModel]], LatentModel._kinds)
-    subclass, saved = fit.outcome.subclass, cast(dict, fit.outcome.options)
+    subclass, saved = fit.outcome.subclass, cast(dict, fit.outcome.given_options())
     if (kind := kinds.get(subclass) or kinds.get(fit.outcome.estimator)) is None:
         raise ValueError(f"{path} holds a {fit.outcome.estimator}, so it needs a later release.")
     if draws is not None:

@@ -21,6 +21,7 @@ from bayes_models.mixture.model import Mixture
 from bayes_models.mixture.search import search_mixture
 from bayes_models.numerics.tuples import size_of
 from bayes_models.posterior.posterior import Posterior
+from bayes_models.priors.prior import split_stated
 from bayes_models.support.aliases import Figure, Rng
 from bayes_models.support.memory import require_memory
 from bayes_models.support.options import check_choice, check_count, read_prior
@@ -52,7 +53,8 @@ class MixtureEstimator[P: Posterior](LatentModel[P]):
         check_choice("method", self.method, ["map", "ml"])
         if self.n_init is not None:
             check_count("n_init", self.n_init)
-        prior, header = read_prior(self.prior, "weights", "gate", *self._prior_keys), source.header
+        (numbers, stated), header = split_stated(self.prior), source.header
+        prior = read_prior(numbers, "weights", "gate", *self._prior_keys)
         for name in prior.keys() & _CONCENTRATIONS:
             if self.method == "map" and np.min(prior[name]) < 1:
                 raise ValueError(
@@ -66,7 +68,8 @@ class MixtureEstimator[P: Posterior](LatentModel[P]):
         kind = SoftmaxGate if terms and terms.names else Gate
         terms = terms and terms.whitened_unless(sd)
         gate = kind(int(self.n_components), concentration, terms, role, sd, self._gate_sd)
-        return Mixture(header.X.columns, gate, components, self.method, header.groups is not None)
+        plain = Mixture(header.X.columns, gate, components, self.method, header.groups is not None)
+        return plain.given(stated) if stated else plain
 
     def _solve(self, source: Source, climber: Climber, rng: Rng) -> Solution:
         _check_size(model := self._learn(source))

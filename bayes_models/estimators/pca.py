@@ -16,8 +16,9 @@ from bayes_models.inference.fit import Fit, Solution
 from bayes_models.inputs.data import Data, Given
 from bayes_models.inputs.source import Source
 from bayes_models.inputs.table import TableLike
-from bayes_models.posterior.posterior import ImputingPosterior
+from bayes_models.posterior.imputing import ImputingPosterior
 from bayes_models.predictions.pca import PCAIntervals, PCAPredictions
+from bayes_models.priors.prior import split_stated
 from bayes_models.support.aliases import Rng
 from bayes_models.support.memory import require_memory
 from bayes_models.support.options import Seed, check_count, read_prior
@@ -56,8 +57,9 @@ class PCAEstimator(
     def _solve(self, source: Source, climber: Climber, rng: Rng) -> Solution:
         if self.n_components is not None:
             check_count("n_components", self.n_components, self._least_components)
-        prior = PCAPrior(**read_prior(self.prior, *(each.name for each in fields(PCAPrior))))
-        return solve(source, climber, self._ard, self.n_components, prior, self.init)
+        numbers, stated = split_stated(self.prior)
+        prior = PCAPrior(**read_prior(numbers, *(each.name for each in fields(PCAPrior))))
+        return solve(source, climber, self._ard, self.n_components, prior, stated, self.init)
 
     def _solve_coded(self, data: Data, rng: Rng) -> Solution:
         return self._solve(self._open(Given(data.values, None, data.weights)), self._climber(), rng)

@@ -15,6 +15,7 @@ from bayes_models.mixture.component import Component
 from bayes_models.mixture.components.linear import Linear, LinePrior, Noise
 from bayes_models.posterior.posterior import Posterior
 from bayes_models.predictions.regression import RegressionPredictions
+from bayes_models.priors.prior import split_stated, stated_on
 from bayes_models.support.options import check_choice, check_count, listing
 
 
@@ -57,6 +58,12 @@ class Regressions(RegressionPredictions, MixtureEstimator[RegressionPosterior]):
     def _components(self, source: Source, prior: dict[str, float]) -> tuple[Linear]:
         check_choice("noise", self.noise, ["shared", "component"])
         check_count("degree", self.degree)
+        if stated_on(split_stated(self.prior)[1], ["sigma"]) and {"noise", "noise_count"} & {
+            *prior
+        }:
+            raise ValueError(
+                "prior['sigma'] takes the place of 'noise' and 'noise_count'. Give one."
+            )
         return (Linear.learn(source, self.noise, int(self.degree), LinePrior(**prior)),)
 
     def _attributes(self, fit: Fit) -> dict[str, object]:

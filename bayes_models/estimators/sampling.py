@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import joblib
+import numpy as np
 
 from bayes_models.em.climb import Rows
 from bayes_models.estimators.base import Estimator
@@ -11,8 +12,9 @@ from bayes_models.inputs.blocks import Blocks, LocalBlocks
 from bayes_models.inputs.data import Data, Given
 from bayes_models.inputs.source import Source, in_memory
 from bayes_models.inputs.table import TableLike
-from bayes_models.posterior import checks, nuts
+from bayes_models.posterior import checks, nuts, own_draws
 from bayes_models.posterior.posterior import Posterior
+from bayes_models.posterior.settings import Settings
 from bayes_models.support.aliases import DataTree, Graph
 from bayes_models.support.options import Seed, resolve_seed
 
@@ -60,13 +62,46 @@ class LatentModel[P: Posterior](Estimator):
     ) -> Graph:
         """The model as a PyMC graph, with labels and scores marginalised.
 
+        Its free variables are in your units. Within a ``with pm.Model(...)`` block, they are added
+        to that model, which is returned.
+
         Parameters
         ----------
         X, y, sample_weight, covariates, groups : optional
             N rows, as for ``fit``. By default the training data.
         """
+        import pymc as pm
+
         fit, source, _ = self._fitted_to(Given(X, y, sample_weight, covariates, groups), 0)
-        return fit.model.graph(in_memory(source.gather(fit.model.code), "A PyMC graph"))
+        data = in_memory(source.gather(fit.model.code), "A PyMC graph")
+        with pm.Model.get_context(error_if_none=False) or pm.Model() as graph:
+            fit.model.add_graph(data)
+        return graph
+
+    def set_data(
+        self,
+        graph: Graph,
+        X: TableLike,
+        y: TableLike | None = None,
+        sample_weight: TableLike | None = None,
+        *,
+        covariates: TableLike | None = None,
+        groups: TableLike | None = None,
+    ) -> None:
+        """Put new rows into a graph from ``to_pymc``, coded as its first rows were.
+
+        Parameters
+        ----------
+        graph : pymc.Model
+        X, y, sample_weight, covariates, groups
+            N rows, as for ``fit``. To predict y, leave it out.
+        """
+        from bayes_models.inference.graph_data import set_inputs
+        from bayes_models.posterior.graph_view import GraphView
+
+        view, given = GraphView(graph), Given(X, y, sample_weight, covariates, groups)
+        model = view.origin.model
+        set_inputs(view.observed, view.graph, model.inputs(self._new_rows(model, given, np.nan)))
 
     def sample_posterior(
         self,
@@ -76,6 +111,7 @@ class LatentModel[P: Posterior](Estimator):
         *,
         covariates: TableLike | None = None,
         groups: TableLike | None = None,
+        graph: Graph | None = None,
         draws: int = nuts.N_DRAWS,
         tune: int | None = None,
         chains: int = 4,
@@ -90,6 +126,8 @@ class LatentModel[P: Posterior](Estimator):
         ----------
         X, y, sample_weight, covariates, groups : optional
             N rows, as for ``fit``. By default the training data; for others a copy is fitted first.
+        graph : pymc.Model, optional
+            ``to_pymc``'s graph of those rows, as you have extended it. PyMC then samples it.
         draws, chains : int
             Kept draws per chain, and the number of chains.
         tune, target_accept : optional
@@ -107,9 +145,9 @@ class LatentModel[P: Posterior](Estimator):
         """
         seed = resolve_seed(self.random_state if random_state is None else random_state)
         show = self.progressbar if progressbar is None else progressbar
-        settings = nuts.Settings(draws, tune, chains, target_accept, sampler, seed, show)
+        settings = Settings(draws, tune, chains, target_accept, sampler, seed, show)
         fitted = self._for_sampling(Given(X, y, sample_weight, covariates, groups), seed)
-        sampled = nuts.sample(*fitted, settings)
+        sampled = nuts.sample(*fitted, settings, graph)
         return self._posterior_type._aligned(*fitted, sampled)._with_warning()
 
     def align(
@@ -121,6 +159,7 @@ class LatentModel[P: Posterior](Estimator):
         *,
         covariates: TableLike | None = None,
         groups: TableLike | None = None,
+        graph: Graph | None = None,
     ) -> P:
         """Make a ``Posterior`` from your own draws of ``to_pymc``'s graph, or of an extension.
 
@@ -130,9 +169,22 @@ class LatentModel[P: Posterior](Estimator):
             Its ``posterior`` holds the graph's named variables, of shape (chain, draw, ...).
         X, y, sample_weight, covariates, groups : optional
             The graph's N rows, as for ``fit``. By default the training data.
+        graph : pymc.Model, optional
+            The graph that was sampled. With it, its symmetry is checked, your deterministics are
+            worked out again after alignment, and LOO needs no ``log_likelihood`` from you.
         """
-        fitted = self._for_sampling(Given(X, y, sample_weight, covariates, groups), 0)
-        return self._posterior_type._aligned(*fitted, nuts.adopt(fitted[0], idata))._with_warning()
+        fit, blocks, data = self._for_sampling(Given(X, y, sample_weight, covariates, groups), 0)
+        point = fit.point_on(blocks)
+        assert point is not None
+        if graph is None:
+            sampled = own_draws.adopt(fit, point, idata)
+        else:
+            from bayes_models.posterior.graph_draws import adopt
+            from bayes_models.posterior.graph_view import GraphView
+
+            (view := GraphView(graph)).check_holds(fit.model, in_memory(data, "A PyMC graph"))
+            sampled = adopt(fit, point, blocks, view, idata)
+        return self._posterior_type._aligned(fit, blocks, data, sampled)._with_warning()
 
     def prior_predictive(
         self,

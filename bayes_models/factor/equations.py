@@ -143,7 +143,7 @@ def e_step(params: Params, rows: Rows, doubt: np.ndarray = NO_DOUBT) -> Stats:
     return stats._replace(moments=moments, latent_moments=overall)
 
 
-def m_step(params: Params, stats: Stats) -> Params:
+def m_step(params: Params, stats: Stats, holds_mean: bool = False) -> Params:
     """W and the mean together (12.56; with ARD 12.63), then the noise (12.57)."""
     size = len(params.loadings)
     ridge = np.zeros(size + 1)
@@ -152,6 +152,8 @@ def m_step(params: Params, stats: Stats) -> Params:
     slope = np.vstack([stats.loadings_slope, stats.mean_slope])
     pull = slope - ridge[:, None] * np.vstack([params.loadings, params.mean])
     normal = stats.moments + np.diag(ridge)
+    if holds_mean:
+        normal[:, size, :size] = normal[:, :size, size] = pull[size] = 0
     if len(normal) == 1:
         step = np.linalg.solve(normal[0], pull)
         curved = stats.moments[0] @ step

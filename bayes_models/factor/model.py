@@ -1,6 +1,6 @@
 """The linear-Gaussian model: its priors, names and alignment. ``ard`` makes it Bayesian PCA."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -11,13 +11,26 @@ from bayes_models.em.density import Density, Target
 from bayes_models.factor import coordinates, equations, spectrum
 from bayes_models.factor.checks import covariance_statistics
 from bayes_models.factor.equations import LEAST_NOISE, NO_DOUBT, Params, Rows, Stats, without_pruned
-from bayes_models.inference.model import BOUNDARY, FIXED, PRUNED, Description, Named, Statistic
+from bayes_models.factor.stated import StatedPriors
+from bayes_models.factor.wording import describe
+from bayes_models.inference.model import (
+    BOUNDARY,
+    CLASS,
+    FIXED,
+    PRUNED,
+    WEIGHT,
+    Description,
+    Inputs,
+    Named,
+    Statistic,
+)
 from bayes_models.inputs.blocks import Blocks, LocalBlocks
 from bayes_models.inputs.data import Chunk, Data
 from bayes_models.inputs.source import Source, rows_per_block
 from bayes_models.inputs.table import Columns
 from bayes_models.numerics.primitives import SMALL_MATRIX
-from bayes_models.support.aliases import Figure, Graph, Rng
+from bayes_models.priors.prior import Stated
+from bayes_models.support.aliases import Figure, Rng, Tensor
 
 _LEAST_BLOCK_ROWS = 1024  # enough for the compiled inverse of each row's matrix
 
@@ -35,10 +48,6 @@ class PCAPrior:
     location: float | None = None
     scale: float | None = None
 
-    @property
-    def sds(self) -> tuple[float, float, float]:
-        return self.center, self.loadings, self.noise
-
 
 @dataclass(frozen=True)
 class LinearGaussian:
@@ -55,8 +64,10 @@ class LinearGaussian:
     rank: int
     shrinks: bool = True
     is_variational: bool = False
+    stated: Stated = ()
 
     kind: ClassVar[str] = "linear_gaussian"
+    permutes: ClassVar[bool] = False
     stored_names: ClassVar[tuple[str, ...]] = ("mean", "loadings", "noise", "column_variances")
 
     def from_stored(self, arrays: Named) -> Params:
@@ -64,7 +75,21 @@ class LinearGaussian:
 
     @property
     def target(self) -> Target:
-        return "map" if self.ard and self.shrinks else "ml"
+        return "map" if self._is_ard_mode or self.is_stated_mode else "ml"
+
+    @property
+    def _is_ard_mode(self) -> bool:
+        return self.ard and self.shrinks
+
+    @property
+    def is_stated_mode(self) -> bool:
+        return self.priors.move_the_estimate and not self.is_variational
+
+    @cached_property
+    def priors(self) -> StatedPriors:
+        sds = self.prior.center, self.prior.loadings, self.prior.noise
+        own = StatedPriors(self.stated, self.columns.names, self.origin, self.scale, sds)
+        return replace(own, sds=(sds[0], own.loadings_sd, sds[2])) if own.loadings_sd else own
 
     @property
     def n_features(self) -> int:
@@ -120,8 +145,9 @@ class LinearGaussian:
         return equations.e_step(without_pruned(params), rows)
 
     def m_step(self, params: Params, stats: Stats, accelerate: bool) -> Params:
-        moved = equations.m_step(without_pruned(params), stats)
-        if accelerate and not self.ard:
+        step = self.priors.m_step if self.is_stated_mode else equations.m_step
+        moved = step(without_pruned(params), stats)
+        if accelerate and not (self.ard or self.priors.center or self.priors.loadings_sd):
             moved = equations.expand(moved, stats)
         loadings = np.zeros_like(params.loadings)
         loadings[params.loadings.any(axis=1)] = moved.loadings
@@ -131,12 +157,14 @@ class LinearGaussian:
         return equations.with_fitted_alpha(params) if self.ard else params
 
     def log_prior(self, params: Params) -> float:
-        return equations.ard_log_prior(params) if self.target == "map" else 0.0
+        of_ard = equations.ard_log_prior(params) if self._is_ard_mode else 0.0
+        return of_ard + self.priors.log_prior(params) if self.is_stated_mode else of_ard
 
     def constrain(self, proposal: Params, anchor: Params) -> Params:
         loadings = proposal.loadings * anchor.loadings.any(axis=1)[:, None]
         noise = equations.valid_noise(proposal.noise, anchor.noise)
-        return self.with_alpha(proposal._replace(loadings=loadings, noise=noise))
+        valid = self.with_alpha(proposal._replace(loadings=loadings, noise=noise))
+        return self.priors.clip(valid) if self.is_stated_mode else valid
 
     def n_parameters(self) -> int:
         """12.51 and the mean."""
@@ -150,22 +178,29 @@ class LinearGaussian:
         return float((self.n_features - earlier) @ np.maximum(charges - np.log(self.count), 0))
 
     def density(self, point: Point, target: Target) -> Density:
-        if target != "posterior":
-            return coordinates.estimate_density(point.params, target == "map")
-        return coordinates.posterior_density(point.params, self.count, self.prior.sds)
+        params, own = point.params, self.priors
+        if target == "posterior":
+            found = coordinates.posterior_density(params, self.count, own.sds)
+            return own.around(found, params, target) if self.stated else found
+        if target == "ml" or not self.is_stated_mode:
+            return coordinates.estimate_density(params, target == "map")
+        found = coordinates.estimate_density(
+            own.ridged(params), self._is_ard_mode or bool(own.loadings_sd)
+        )
+        return own.around(found, params, target)
 
     def dims(self) -> dict[str, tuple[str, ...]]:
         return {
             "center": ("feature",),
-            "loadings": ("feature", "component"),
+            "loadings": ("feature", CLASS),
             "noise_variance": (),
-            "explained_variance": ("component",),
-            **({"alpha": ("component",), "rank": ()} if self.ard else {}),
+            "explained_variance": (CLASS,),
+            **({"alpha": (CLASS,), "rank": ()} if self.ard else {}),
             "X": ("row", "feature"),
         }
 
     def coords(self) -> dict[str, list]:
-        return {"feature": list(self.columns.names), "component": list(range(self.size))}
+        return {"feature": list(self.columns.names), CLASS: list(range(self.size))}
 
     def named(self, draws: Params, blocks: Blocks[Rows]) -> Named:
         noise, used = np.asarray(draws.noise), draws.loadings.any(axis=(0, 2))
@@ -208,18 +243,23 @@ class LinearGaussian:
         loadings = np.concatenate([loadings[:, : self.rank], surplus], axis=1)
         return Params(draws.mean, loadings, draws.noise, -np.sort(-draws.column_variances, axis=1))
 
+    def turns(self, draws: Params, point: Point) -> np.ndarray:
+        left, _, right = np.linalg.svd(self.align(draws, point).loadings @ draws.loadings.mT)
+        return left @ right
+
     def unsure_share(self, draws: Params) -> float:
         return 0.0  # Procrustes has one answer
 
     def caveats(self, point: Point, blocks: Blocks[Rows]) -> Named:
         kept = np.arange(self.size) < self.rank
-        return {
+        found = {
             "loadings": np.where(kept, "", PRUNED),
             "explained_variance": np.where(kept, "", PRUNED),
             "noise_variance": np.array(BOUNDARY if point.params.noise <= LEAST_NOISE else ""),
             "alpha": np.where(kept, FIXED, PRUNED),
             "rank": np.array(FIXED),
         }
+        return found | self.priors.holds(point.params) if self.is_stated_mode else found
 
     def draw_rows(self, params: Params, n_rows: int, rng: Rng) -> np.ndarray:
         scores = rng.normal(size=(n_rows, len(params.loadings)))
@@ -247,25 +287,27 @@ class LinearGaussian:
     def statistics(self, data: Data, observed: Data) -> list[Statistic]:
         return covariance_statistics(data, self.columns.names, self.rank)
 
-    def free_values(self, params: Params) -> Named:
-        column_sd = np.sqrt(params.column_variances) if self.ard else self.prior.loadings
-        return {
-            "standard_center": params.mean,
-            "standard_noise_sd": np.sqrt(params.noise),
-            "unit_loadings": params.loadings.T / column_sd,
-            **({"standard_column_sd": np.asarray(column_sd)} if self.ard else {}),
-        }
-
     def graph_log_prior(self, params: Params) -> float:
         """Without the unit normals of ARD's loadings: only the top of a hierarchy is a choice."""
         column_squares = params.column_variances if self.ard else params.loadings**2
         squares = params.mean @ params.mean, column_squares.sum(), params.noise
-        return -0.5 * (np.array(squares) / np.square(self.prior.sds)).sum()
+        defaults = -0.5 * np.array(squares) / np.square(self.priors.sds)
+        pairs = zip(defaults, self.priors.graph_log_prior(params), strict=True)
+        return sum(default if stated is None else stated for default, stated in pairs)
 
-    def graph(self, data: Data) -> Graph:
-        from bayes_models.factor.graph import pca
+    def add_priors(self) -> dict[str, Tensor]:
+        from bayes_models.factor.graph import add_priors
 
-        return pca(data, self.coords(), self.origin, self.scale, self.prior.sds, self.ard)
+        return add_priors(self.priors, self.size, self.ard)
+
+    def add_graph(self, data: Data) -> None:
+        from bayes_models.factor.graph import add_pca
+
+        add_pca(self, self.inputs(data))
+
+    def inputs(self, data: Data) -> Inputs:
+        arrays = {"X_observed": (("row", "feature"), data.values), WEIGHT: (("row",), data.weights)}
+        return Inputs(arrays, {"row": data.labels_of_rows()})
 
     def plot(self, estimates: Named, draws: Params, data: Data | None) -> Figure:
         from bayes_models.factor.plots import plot_loadings
@@ -274,35 +316,14 @@ class LinearGaussian:
         return plot_loadings(draws, self.columns.names, self.scale, rank)
 
     def describe(self) -> Description:
-        prior, scale = self.prior, self.scale
-        loadings = f"loadings ~ Normal(0, {prior.loadings * scale:.4g})"
-        title = f"Probabilistic PCA with {self.size} component{'s' * (self.size != 1)}"
         estimate = "EM uses none of these: it is the maximum-likelihood fit"
         if self.ard:
-            loadings = (
-                "loadings[:, j] ~ Normal(0, 1 / √alpha[j]), "
-                f"1 / √alpha[j] ~ HalfNormal({prior.loadings * scale:.4g})"
-            )
-            title = f"Bayesian PCA: {self.rank} of {self.size} components kept"
             purpose = "and maximises over alpha" if self.shrinks else "to choose the rank"
             estimate = f"EM uses the prior on the loadings alone, {purpose}"
+        if self.is_stated_mode:
+            estimate = (
+                "EM uses only those that you stated" + ", once ARD has chosen the rank" * self.ard
+            )
         if self.is_variational:
             estimate = "With so few cells in a column, EM integrates over the loadings under ARD"
-        location = "column means" if prior.location is None else f"{prior.location:g}"
-        return Description(
-            title=title,
-            model=["z ~ Normal(0, I)", "row ~ Normal(loadings · z + center, noise_variance · I)"],
-            priors=[
-                f"center ~ Normal({location}, {prior.center * scale:.4g})",
-                loadings,
-                f"√noise_variance ~ HalfNormal({prior.noise * scale:.4g})",
-                f"({estimate})",
-            ],
-            coding=[
-                (name, "numbers in their own units, not rescaled") for name in self.columns.names
-            ],
-            figure_reading="In the Hinton diagram a square's area is the size of a loading, white "
-            "if positive and black if negative, and hollow if draws leave its sign unsure; "
-            "an empty column is a component that is switched off. "
-            "Below it, components stand out where their variance rises above the noise.",
-        )
+        return describe(self.priors, self.size, self.rank if self.ard else None, estimate)

@@ -18,6 +18,7 @@ from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.data import Data
 from bayes_models.inputs.moments import Moments, redundant_columns, refuse_empty
 from bayes_models.inputs.source import CACHED_CELLS, Source, draw_rows
+from bayes_models.priors.prior import Stated
 from bayes_models.support.memory import require_memory
 from bayes_models.support.options import POSITIVE, listing, read_start
 
@@ -33,12 +34,14 @@ def solve(
     ard: bool,
     n_components: int | None,
     prior: PCAPrior,
+    stated: Stated,
     init: Mapping | None,
 ) -> Solution:
     found = spectrum.survey(source, source.header.X.columns)
     if n_components is None and init is not None and np.ndim(init.get("loadings", 0)) == 2:
         n_components = np.shape(init["loadings"])[1]
     model = _learn_model(source, found, ard, n_components, prior)
+    replace(model, stated=stated).priors.check(ard)
     about = max(_SAMPLE_CELLS // max(model.n_features, spectrum.WIDE), _LEAST_SAMPLE_ROWS)
     sample = None if found.spectrum else draw_rows(source, model.code, about, CACHED_CELLS // 8)
     redundant = _redundant(model, sample, found)
@@ -58,9 +61,9 @@ def solve(
     given = None if init is None else _given_start(model, init, shape, mean)
 
     plain = replace(model, ard=False)
-    if climber.tol == 0 and not climber.accelerate:  # the book's own iterations
+    if is_books := climber.tol == 0 and not climber.accelerate:  # the book's own iterations
         start = given or _first_guess(model, shape, mean, found.moments, redundant)
-        (run,) = climber.run(model, [start], blocks)
+        (run,) = climber.run(replace(model, stated=stated), [start], blocks)
     elif sample is None and not (ard and given):
         start = given or _first_guess(model, shape, mean, found.moments, redundant)
         if ard:
@@ -78,6 +81,9 @@ def solve(
             start = without_pruned(holes.with_ard(start, blocks).point()) if ard else start
         run, is_variational = holes.fit(start, ard)
         model = replace(model, shrinks=False, is_variational=is_variational)
+    if (model := replace(model, stated=stated)).is_stated_mode and not is_books:
+        start = run.point.params._replace(column_variances=np.zeros(0))
+        (run,) = climber.run(replace(model, ard=False), [start], blocks)
     return _solution(model, blocks, run, _notes(model, redundant))
 
 

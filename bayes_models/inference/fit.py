@@ -14,7 +14,9 @@ from bayes_models.inference.standard_errors import estimate_table, summary_table
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.data import Data
 from bayes_models.numerics.tuples import stack
-from bayes_models.support.aliases import Figure
+from bayes_models.priors.prior import Prior
+from bayes_models.support.aliases import Dataset, Figure
+from bayes_models.support.options import listing
 
 _QUICK_WORK = 2e9  # multiplications that take a few seconds
 _SAME_DATA = 1e-9  # the log-likelihood of the same rows, added in another order, agrees to this
@@ -57,6 +59,17 @@ class Outcome:
         stats, history = found.run.point.stats, tuple(found.run.history)
         climb = float(stats.n_obs), float(stats.log_likelihood), history, found.run.converged
         return cls(estimator, options, seed, *climb, found.restarts, found.problems, found.notes)
+
+    def given_options(self) -> dict[str, object]:
+        """The options as the user wrote them."""
+        if not isinstance(prior := self.options.get("prior"), dict):
+            return dict(self.options)
+        own = {
+            key: Prior(a["name"], **a["parameters"])
+            for key, a in prior.items()
+            if isinstance(a, dict)
+        }
+        return self.options | {"prior": prior | own}
 
     def why_not_converged(self) -> str:
         if len(self.history) == (most := self.options["max_iter"]):
@@ -119,6 +132,14 @@ class Fit[P: Params]:
         summary = self.quick_summary()
         return estimate_table(self.model, self.estimates) if summary is None else summary
 
+    def priors_heading(self) -> str:
+        is_unused = self.outcome.options.get("method") == "ml"
+        return (
+            "EM maximised the likelihood. The priors, for sampling only:"
+            if is_unused
+            else "The priors:"
+        )
+
     def plot(self, data: Data | None) -> Figure:
         return self.model.plot(self.estimates, stack([self.params]), data)
 
@@ -130,15 +151,45 @@ class Fit[P: Params]:
         return vars(self) | {"errors": self.quick_summary(), "training": None}
 
 
+@dataclass(frozen=True)
+class Extension:
+    """What a user's own graph adds to the draws.
+
+    Attributes
+    ----------
+    groups : their variables by ArviZ's group, and ``raw`` for the posterior before alignment. A
+        ``log_likelihood`` here takes the place of the model's.
+    prefix : of the model's names, in a sub-model.
+    lines : the graph in words, if it was given.
+    asymmetry : why no draw was aligned.
+    """
+
+    groups: dict[str, Dataset]
+    prefix: str = ""
+    lines: tuple[str, ...] = ()
+    asymmetry: str = ""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def unscored(self) -> str:
+        """Why there is no LOO, if the graph observed more than the model's own data."""
+        if self.lines or "log_likelihood" in self.groups or "observed_data" not in self.groups:
+            return ""
+        return (
+            f"Your graph also observes {listing(self.groups['observed_data'].data_vars)}, but its "
+            "log-likelihood is not known. Pass the graph to align, or call "
+            "pm.compute_log_likelihood first."
+        )
+
+
 class Sampled(NamedTuple):
-    """Draws as the sampler gave them, chain after chain. Those of a user's own graph have no
-    ``settings``, and may have ``extra`` scalars."""
+    """Draws as the sampler gave them, chain after chain. A user's own have no ``settings``."""
 
     draws: Params
     stats: Named
     n_chains: int
     settings: dict[str, object]
-    extra: Named
+    extension: Extension | None = None
 
 
 class Draws(NamedTuple):

@@ -1,5 +1,6 @@
 """All that the rest of the package knows about a model: the mixture, or the linear-Gaussian."""
 
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -10,11 +11,16 @@ from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.data import Chunk, Data
 from bayes_models.inputs.source import Source
 from bayes_models.inputs.table import Columns
-from bayes_models.support.aliases import Figure, Graph, Rng
+from bayes_models.priors.base import BOUNDARY as BOUNDARY
+from bayes_models.priors.base import FIXED as FIXED
+from bayes_models.support.aliases import Figure, Rng, Tensor
 
 type Named = dict[str, np.ndarray]
 
-BOUNDARY, NOT_IDENTIFIED, FIXED, PRUNED = "on a boundary", "not identified", "held fixed", "pruned"
+NOT_IDENTIFIED, PRUNED = "not identified", "pruned"
+# The dimension of a mixture's classes and of PCA's columns. ArviZ reserves the name "component".
+CLASS = "latent"
+WEIGHT = "sample_weight"
 NO_ROWS = 0.01  # a count under this at the likelihood's maximum is on its way to zero
 ROWS_IN_A_FIGURE = 3000  # more only overlap
 
@@ -30,14 +36,21 @@ class Statistic(NamedTuple):
     is_ordered: bool = True
 
 
+class Inputs(NamedTuple):
+    """A graph's data: each array with its dims, and the labels of the dims that rows set."""
+
+    arrays: dict[str, tuple[tuple[str, ...], np.ndarray]]
+    coords: dict[str, np.ndarray]
+
+
 class Description(NamedTuple):
-    """The words of a report."""
+    """The words of a report. A component leaves its ``priors`` to its parameters."""
 
     title: str
     model: list[str]
-    priors: list[str]
     coding: list[tuple[str, str]]
     figure_reading: str
+    priors: Sequence[str] = ()
 
 
 class Model[P: Params, R: Rows, S: Stats](Steps[P, R, S], Protocol):
@@ -48,6 +61,7 @@ class Model[P: Params, R: Rows, S: Stats](Steps[P, R, S], Protocol):
     """
 
     kind: ClassVar[str]
+    permutes: ClassVar[bool]  # whether its symmetry is a relabelling, or else a rotation
 
     @property
     def columns(self) -> Columns: ...
@@ -98,16 +112,23 @@ class Model[P: Params, R: Rows, S: Stats](Steps[P, R, S], Protocol):
     def align(self, draws: P, point: Point[P, S]) -> P:
         """The draws, each moved on to ``point`` by a symmetry of the model."""
 
+    def turns(self, draws: P, point: Point[P, S]) -> np.ndarray:
+        """That symmetry of each draw, as the orthogonal matrix that multiplies its classes."""
+
     def unsure_share(self, draws: P) -> float:
         """The share of aligned draws that could nearly as well be aligned another way."""
 
     def caveats(self, point: Point[P, S], blocks: Blocks[R]) -> Named:
         """For some variables, a word on each entry whose standard error needs one."""
 
-    def graph(self, data: Data) -> Graph: ...
+    def add_priors(self) -> dict[str, Tensor]:
+        """Add the parameters to the current PyMC model, which has the ``coords``."""
 
-    def free_values(self, params: P) -> Named:
-        """The values of the graph's free variables."""
+    def add_graph(self, data: Data) -> None:
+        """Add the priors, the data and the likelihood to the current PyMC model."""
+
+    def inputs(self, data: Data) -> Inputs:
+        """The graph's data. Groups are laid out by visit."""
 
     def graph_log_prior(self, params: P) -> float:
         """The graph's log prior, up to a constant."""

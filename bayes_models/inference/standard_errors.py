@@ -1,6 +1,6 @@
 """Standard errors from the observed information, by the delta method."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
 
 import numpy as np
@@ -18,11 +18,9 @@ _STIFF_PER_ROW = 1e4  # added along a symmetry, so that it adds nothing to any v
 _UNDETERMINED_SHARE = 1e-4  # of an entry's squared slope; less in flat directions is rounding
 
 
-def labels_of(model: Model, name: str) -> list[str]:
-    """Labels for the entries of a variable, as ``az.summary`` writes them."""
-    coords = model.coords()
-    axes = [map(str, coords[dim]) for dim in model.dims()[name]]
-    return [f"{name}[{', '.join(entry)}]" for entry in product(*axes)] if axes else [name]
+def entry_labels(name: str, axes: Sequence[Iterable]) -> list[str]:
+    """For the entries of a variable, as ``az.summary`` writes them."""
+    return [f"{name}[{', '.join(map(str, entry))}]" for entry in product(*axes)] if axes else [name]
 
 
 def flatten(values: Named) -> np.ndarray:
@@ -32,7 +30,8 @@ def flatten(values: Named) -> np.ndarray:
 
 def all_labels(model: Model, values: Named) -> list[str]:
     """One for each column of ``flatten(values)``."""
-    return [label for name in values for label in labels_of(model, name)]
+    coords, dims = model.coords(), model.dims()
+    return [each for name in values for each in entry_labels(name, [coords[d] for d in dims[name]])]
 
 
 def largest_difference(model: Model, pair: Sequence[Params], blocks: Blocks[Rows]) -> str:

@@ -87,6 +87,16 @@ def _warn_if_shuffled(X: Table, other: Table, role: str) -> None:
             )
 
 
+def plain_labels(index: pd.Index) -> np.ndarray:
+    """As numbers, dates or text, which a netCDF file can hold."""
+    if index.nlevels > 1:
+        return np.array([", ".join(map(str, label)) for label in index], str)
+    labels = pd.Index(np.asarray(index)).infer_objects().to_numpy()
+    if labels.dtype.kind == "M":
+        return labels.astype("datetime64[ns]")
+    return labels if labels.dtype.kind in "iuf" else np.array(list(map(str, index)), str)
+
+
 class Cells(NamedTuple):
     """What one component reads: the ``values`` (n, outcomes) that it models, as numbers or as uint8
     levels, and any standardised ``terms`` (n, P) that predict them."""
@@ -114,13 +124,16 @@ def units_of(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class Data(NamedTuple):
     """Checked and coded rows. ``covariates`` are the standardised inputs of a softmax gate.
 
-    The independent units are the rows, or else the ``groups``.
+    The independent units are the rows, or else the ``groups``. The user's own names for them are
+    in ``row_labels`` and ``group_labels``, where results will show them.
     """
 
     parts: tuple[Cells, ...]
     weights: np.ndarray
     covariates: np.ndarray | None = None
     groups: np.ndarray | None = None
+    row_labels: np.ndarray | None = None
+    group_labels: np.ndarray | None = None
 
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray) -> Self:
@@ -168,6 +181,27 @@ class Data(NamedTuple):
     def first_rows(self) -> slice | np.ndarray:
         """An index to one row of each unit."""
         return slice(None) if self.groups is None else units_of(self.groups)[0]
+
+    def labelled(self, chunk: Chunk) -> Self:
+        """By the rows of the ``chunk`` that these were coded from."""
+        X, groups = (
+            chunk.X,
+            None if chunk.groups is None else plain_labels(pd.Index(chunk.groups.column(0))),
+        )
+        rows = plain_labels(X.cells.index) if X.is_frame else np.asarray(X.row_numbers)
+        return self._replace(row_labels=rows, group_labels=groups)
+
+    def labels_of_rows(self) -> np.ndarray:
+        return np.arange(self.n_rows) if self.row_labels is None else self.row_labels
+
+    def labels_of_units(self) -> np.ndarray:
+        if self.groups is None:
+            return self.labels_of_rows()
+        return (self.groups if self.group_labels is None else self.group_labels)[self.first_rows()]
+
+    @property
+    def unit(self) -> str:
+        return "row" if self.groups is None else "group"
 
     def by_row(self, by_unit: np.ndarray) -> np.ndarray:
         return by_unit if self.groups is None else by_unit[units_of(self.groups)[1]]

@@ -184,6 +184,17 @@ class Predictors:
             return np.round(raw @ np.arange(1, len(own) + 1))
         return self.center[position] + self.scale[position] * raw[:, 0]
 
+    def user_terms(self, terms: Terms) -> np.ndarray:
+        """Standardised terms as the plain powers and dummies that users' coefficients multiply."""
+        assert terms is not None
+        columns = [self.values_on_axis(terms, position) for position in range(len(self.levels))]
+        plain = [columns[at] == n if self.levels[at] else columns[at] ** n for at, n in self.layout]
+        return np.array(plain, float).reshape(len(plain), len(terms)).T
+
+    def coded_terms(self, terms: np.ndarray) -> np.ndarray:
+        """The inverse of ``user_terms``."""
+        return self._terms_to_user[1:, 0] + terms @ self._terms_to_user[1:, 1:].T
+
     def grid(self, position: int, terms: Terms) -> np.ndarray:
         """Values at which to plot a column: over its range in ``terms``, else within two sds."""
         if levels := self.levels[position]:
@@ -234,8 +245,9 @@ class Predictors:
         return np.linalg.solve(self.whitening.T, inverse.T).T
 
     @property
-    def unit(self) -> str:
-        return "whitened" if self.basis else "standardised"
+    def varies(self) -> np.ndarray:
+        """For the intercept and each term."""
+        return np.diag(self._terms_to_user) != 0
 
     @property
     def is_collinear(self) -> np.ndarray:

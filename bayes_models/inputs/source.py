@@ -45,7 +45,7 @@ class Source(Protocol):
         """The rows of positive weight, at most ``size`` to a chunk."""
 
     def gather(self, code: Code) -> Data | None:
-        """All informative rows as one ``Data``; None if they are not in this process."""
+        """All informative rows as one labelled ``Data``; None if they are not in this process."""
 
     def per_row(self, function: PerRow, size: int, shape: tuple[int, ...]) -> np.ndarray:
         """An array with one entry of the given shape for every row; on Dask, a lazy one."""
@@ -88,7 +88,8 @@ class LocalSource:
         return self._cut(size).map(Chunk.weighted_rows)
 
     def gather(self, code: Code) -> Data:
-        return Data.join(list(self.chunks(CACHED_CELLS // 2).map(code).map(Data.informative)))
+        chunks = self.chunks(CACHED_CELLS // 2)
+        return Data.join(list(chunks.map(lambda each: code(each).labelled(each).informative())))
 
     def per_row(self, function: PerRow, size: int, shape: tuple[int, ...]) -> np.ndarray:
         return np.concatenate(list(self._cut(size).map(function)))

@@ -67,7 +67,8 @@ class Component[R: ComponentRows, S](Part[S]):
 
     @abstractmethod
     def logp(self, params: Sequence[Tensor], values: Tensor, terms: Tensor) -> Tensor:
-        """The graph's log density (n, K) of ``values`` (n, outcomes), NaN where missing."""
+        """The graph's log density (n, K) of ``values`` (n, outcomes), NaN where missing.
+        ``params`` and ``terms`` are in the user's units."""
 
     @abstractmethod
     def describe(self, gate: Gate) -> Description: ...
@@ -80,6 +81,19 @@ class Component[R: ComponentRows, S](Part[S]):
     def decode(self, values: np.ndarray) -> np.ndarray:
         """Coded values as the user writes them."""
         return values
+
+    @property
+    def terms_dim(self) -> str:
+        """Of any ``terms``. By default that of the first parameter, which holds their slopes."""
+        return self.parameters[0].dim or "term"
+
+    def user_terms(self, terms: np.ndarray) -> np.ndarray:
+        """Coded terms in the user's units, as the graph has them."""
+        return terms
+
+    def coded_terms(self, terms: np.ndarray) -> np.ndarray:
+        """The inverse of ``user_terms``."""
+        return terms
 
     def statistics(self, cells: Cells, observed: Cells) -> list[Statistic]:
         """Test quantities of ``cells``, chosen by looking at ``observed`` alone."""
@@ -96,7 +110,7 @@ class Component[R: ComponentRows, S](Part[S]):
 
         first = self.parameters[0]
         labels = [*filter(None, [first.intercept]), *first.labels] or [first.name]
-        sampled = first.to_user(scene.draws[0])
+        sampled = first.prior.to_user(scene.draws[0])
         return plot_profiles(sampled, labels, first.name, scene.weights, scene.draw_gate)
 
     def informed(self, sample: Data, blocks: Blocks[Weighted[R]], gate: Gate) -> Self:

@@ -8,10 +8,10 @@ from bayes_models.em.climb import Climber, Run, evaluate
 from bayes_models.inference.standard_errors import largest_difference
 from bayes_models.inputs.blocks import LocalBlocks
 from bayes_models.mixture.equations import Arrays, Rows
-from bayes_models.mixture.gate import centred
 from bayes_models.mixture.model import Mixture
 from bayes_models.mixture.steps import MixturePoint
 from bayes_models.numerics.tuples import fieldwise, pick, stack
+from bayes_models.priors.normal import centred
 
 # A dip of fewer nats between two optima is no barrier, to a sampler or to a conclusion.
 _LEAST_BARRIER = 1.0

@@ -2,30 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Literal, Self, cast
 
 import numpy as np
-from scipy import special
 
-from bayes_models.inference.model import BOUNDARY, NO_ROWS, NOT_IDENTIFIED, Named
+from bayes_models.inference.model import BOUNDARY, CLASS, NO_ROWS, NOT_IDENTIFIED, Named
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.data import Chunk, Data, units_of
 from bayes_models.inputs.predictors import Predictors
 from bayes_models.mixture import widening
-from bayes_models.mixture.constraints import LEAST_COUNT, Logits
 from bayes_models.mixture.equations import Arrays, GateStats, Rows
 from bayes_models.mixture.part import Fitted, Parameter, Part
-from bayes_models.mixture.priors import Shares, ZeroSumNormal
 from bayes_models.numerics.primitives import softmax
 from bayes_models.numerics.tuples import add
+from bayes_models.priors.constraints import LEAST_COUNT, Logits
+from bayes_models.priors.normal import Affine, ZeroSumNormal, centred, contrasts
+from bayes_models.priors.simplex import Shares
 from bayes_models.support.options import listing
 
 type Role = Literal["covariates", "X"]
 
 CONCENTRATION = 2.0  # one row in each class
 _REGULAR_Z = 3.0  # an estimate under this many standard errors is too near separation to widen for
-_NEWTON_DAMPING = 1e-11  # solves the direction that all logits share, and moves no other
+_NEWTON_DAMPING = 1e-11  # gives a step where the likelihood is flat, and changes no other
 _PRIOR_HOLDS = 300  # a curvature under this many times the prior's may be owed to the prior
 # A direction runs to infinity if it moves only rows that are certain, and yet lies a tiny fraction
 # of a standard error from zero: at any finite slope the rows in doubt put it at one or more.
@@ -52,8 +52,7 @@ class Gate(Part[GateStats]):
         return 1 + len(self.covariates.names) if self.covariates else 1
 
     def declare(self) -> tuple[Parameter, ...]:
-        units: dict = {"to_user": partial(special.softmax, axis=-2), "from_user": _log_shares}
-        return (Parameter("weights", Shares(self.concentration), **units),)
+        return (Parameter("weights", Shares(self.concentration)),)
 
     def code(self, chunk: Chunk, groups: np.ndarray | None) -> np.ndarray | None:
         if chunk.covariates is not None and (self.covariates is None or self.role == "X"):
@@ -103,17 +102,16 @@ class Gate(Part[GateStats]):
         return {"weights": np.where(limit.stats.assigned[:, 0] < NO_ROWS, BOUNDARY, "")}
 
     def dims(self) -> dict[str, tuple[str, ...]]:
-        return {"weights": ("component",)}
+        return {"weights": (CLASS,)}
 
     def coords(self) -> dict[str, list]:
-        return {"component": list(range(self.n_components))}
+        return {CLASS: list(range(self.n_components))}
 
     def named(self, logits: np.ndarray, blocks: Blocks[Rows]) -> Named:
         return self.parameters[0].named(logits)
 
-    def describe(self) -> tuple[str, str]:
-        """One line for the model and one for the prior."""
-        return "component ~ Categorical(weights)", f"weights ~ Dirichlet({self.concentration:g})"
+    def equation(self) -> str:
+        return "component ~ Categorical(weights)"
 
 
 @dataclass(frozen=True)
@@ -130,18 +128,10 @@ class SoftmaxGate(Gate):
 
     def declare(self) -> tuple[Parameter, ...]:
         terms = self.terms
-        coefficients = Parameter(
-            "gate_coef",
-            ZeroSumNormal(self.spread, self.n_inputs),
-            "covariate",
-            terms.names,
-            intercept="gate_intercept",
-            n_redundant=terms.n_redundant,
-            to_user=lambda logits: logits @ terms.to_user,
-            from_user=lambda raw: centred(raw @ terms.from_user),
-            free="standard_gate",
-        )
-        return (coefficients,)
+        units = Affine(terms.to_user, terms.from_user, np.zeros(self.n_inputs), terms.varies)
+        prior = ZeroSumNormal(np.full(self.n_inputs, self.spread), units)
+        named: dict = {"intercept": "gate_intercept", "n_redundant": terms.n_redundant}
+        return (Parameter("gate_coef", prior, "covariate", terms.names, **named),)
 
     def inputs(self, data: Data) -> np.ndarray:
         return self.terms.design(data.covariates)
@@ -157,10 +147,13 @@ class SoftmaxGate(Gate):
 
     def m_step(self, params: Arrays, stats: GateStats, priors: Sequence[Logits]) -> Arrays:
         """One Newton step, which the climb safeguards."""
-        (logits,), precision, total = params, priors[0].precision, stats.assigned[:, 0].sum()
-        slope = stats.assigned - stats.expected - precision * logits
-        damping = precision + _NEWTON_DAMPING * np.maximum(total, np.diag(stats.curvature))
-        step = np.linalg.solve(stats.curvature + np.diag(damping), slope.ravel())
+        (logits,), total = params, stats.assigned[:, 0].sum()
+        (pull, precision), each = priors[0].lines.near(logits), np.arange(len(logits))
+        damping = _NEWTON_DAMPING * np.maximum(total, np.diag(stats.curvature))
+        curvature = stats.curvature + np.diag(damping)
+        curvature.reshape(logits.shape * 2)[each, :, each] += precision
+        free, slope = _zero_sum(*logits.shape), stats.assigned - stats.expected + pull
+        step = free @ np.linalg.solve(free.T @ curvature @ free, slope.ravel() @ free)
         return (centred(logits + step.reshape(logits.shape)),)
 
     def pulls(self, fitted: Fitted[GateStats]) -> bool:
@@ -183,8 +176,7 @@ class SoftmaxGate(Gate):
 
     def _axes(self, stats: GateStats) -> tuple[np.ndarray, np.ndarray]:
         """The curvatures of the zero-sum logits, and their directions as (axes, K, Q)."""
-        logits = ZeroSumNormal(self.spread, self.n_inputs).under("ml", self.n_components)
-        free = np.kron(logits.contrasts, np.eye(self.n_inputs))
+        free = _zero_sum(self.n_components, self.n_inputs)
         curvatures, axes = np.linalg.eigh(free.T @ stats.curvature @ free)
         return curvatures, (free @ axes).T.reshape(-1, *stats.assigned.shape)
 
@@ -226,19 +218,14 @@ class SoftmaxGate(Gate):
         ratios = own["gate_coef"][..., 1:, :] - own["gate_coef"][..., :1, :]
         return {"weights": totals / totals.sum(-1, keepdims=True), **own, "log_odds_ratio": ratios}
 
-    def describe(self) -> tuple[str, str]:
-        return (
-            "component ~ Categorical(softmax(gate_intercept + gate_coef · covariates))",
-            f"gate logits per {self.terms.unit} covariate ~ ZeroSumNormal({self.spread:g})",
-        )
+    def equation(self) -> str:
+        return "component ~ Categorical(softmax(gate_intercept + gate_coef · covariates))"
 
 
-def centred(logits: np.ndarray) -> np.ndarray:
-    return logits - logits.sum(axis=-2, keepdims=True) / logits.shape[-2]
-
-
-def _log_shares(weights: np.ndarray) -> np.ndarray:
-    return centred(np.log(np.maximum(weights, LEAST_COUNT)))
+@lru_cache(maxsize=32)
+def _zero_sum(n_classes: int, n_inputs: int) -> np.ndarray:
+    """An orthonormal basis of the flattened logits."""
+    return np.kron(contrasts(n_classes), np.eye(n_inputs))
 
 
 def _total_shares(logits: np.ndarray, rows: Rows) -> np.ndarray:

@@ -9,15 +9,16 @@ from scipy.optimize import linear_sum_assignment
 
 from bayes_models.em.climb import Climber
 from bayes_models.em.density import Density, Target
-from bayes_models.inference.model import NOT_IDENTIFIED, Description, Named, Statistic
+from bayes_models.inference.model import NOT_IDENTIFIED, Description, Inputs, Named, Statistic
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.data import Cells, Data
 from bayes_models.mixture.component import Scene
 from bayes_models.mixture.equations import Arrays, Rows
 from bayes_models.mixture.gate import SoftmaxGate
+from bayes_models.mixture.graph_inputs import graph_inputs
 from bayes_models.mixture.steps import MixturePoint, MixtureSteps
 from bayes_models.numerics.tuples import mean_of, pick
-from bayes_models.support.aliases import Figure, Graph, Rng
+from bayes_models.support.aliases import Figure, Rng, Tensor
 
 _SURE_MARGIN = 3.0  # in nats: a swap of two labels that costs less is over a twentieth as likely
 _LEAST_VARIANCE_OF_DRAWS = 1e-14  # under this an entry is constant, up to rounding
@@ -27,6 +28,7 @@ _TO_THE_LIMIT = Climber(max_iter=400, tol=1e-11, accelerate=True)  # enough to s
 @dataclass(frozen=True)
 class Mixture(MixtureSteps):
     kind: ClassVar[str] = "mixture"
+    permutes: ClassVar[bool] = True
 
     @property
     def stored_names(self) -> tuple[str, ...]:
@@ -41,22 +43,13 @@ class Mixture(MixtureSteps):
     def bic_excess(self) -> float:
         return 0.0
 
-    @cached_property
-    def _observed(self) -> tuple[str, dict[str, list[str]]]:
-        """The name of the observed variable, and its dimension beside the rows if it has one."""
-        names = [name for each in self.components for name in each.outcomes]
-        if len(self.components) > 1:
-            return "X", {"column": names}
-        name = self.components[0].observed_name
-        return name, {"item": names} if name == "X" else {}
-
     def dims(self) -> dict[str, tuple[str, ...]]:
         own = {name: dims for each in self.parameters for name, dims in each.dims.items()}
-        return self.gate.dims() | own | {self._observed[0]: ("row", *self._observed[1])}
+        return self.gate.dims() | own | {self.observed_name: ("row", *self.observed_coords)}
 
     def coords(self) -> dict[str, list]:
         own = {each.dim: list(each.labels) for each in self.parameters if each.dim}
-        return self.gate.coords() | self._observed[1] | own
+        return self.gate.coords() | self.observed_coords | own
 
     def named(self, draws: Arrays, blocks: Blocks[Rows]) -> Named:
         values = self.gate.named(draws[0], blocks)
@@ -80,12 +73,18 @@ class Mixture(MixtureSteps):
                 units.append(np.resize(special.get(each.name, each.prior.unit), len(origin[-1])))
         return Density(kernel, np.concatenate(origin), np.concatenate(units))
 
-    def align(self, draws: Arrays, point: MixturePoint) -> Arrays:
-        """Permute each draw to maximise EM's Q under the fit's responsibilities."""
+    def _orders(self, draws: Arrays, point: MixturePoint) -> np.ndarray:
+        """The permutation of each draw that maximises EM's Q under the fit's responsibilities."""
         parts = zip(self.spans, self.each_part(point), strict=True)
         agreement = np.sum([part.agreement(draws[at], own) for at, (part, own) in parts], axis=0)
-        orders = np.array([linear_sum_assignment(each, maximize=True)[1] for each in agreement])
+        return np.array([linear_sum_assignment(each, maximize=True)[1] for each in agreement])
+
+    def align(self, draws: Arrays, point: MixturePoint) -> Arrays:
+        orders = self._orders(draws, point)
         return pick(draws, (np.arange(len(orders))[:, None], orders))
+
+    def turns(self, draws: Arrays, point: MixturePoint) -> np.ndarray:
+        return np.eye(self.n_components)[self._orders(draws, point)]
 
     def unsure_share(self, draws: Arrays) -> float:
         """How often a draw would fit the posterior's own means and sds with two labels swapped."""
@@ -110,20 +109,24 @@ class Mixture(MixtureSteps):
             limit = _TO_THE_LIMIT.run(replace(self, target="ml"), [point.params], blocks)[0].point
         for (part, own), own_limit in zip(self.each_part(point), self.fitted(limit), strict=True):
             caveats |= part.caveats(own, own_limit)
+        for each, prior, value in zip(self.parameters, self.priors, point.params, strict=True):
+            if each.prior.others and self.target == "map":
+                for name, word in each.split(each.prior.holds(prior, value)).items():
+                    caveats[name] = np.where(word == "", caveats.get(name, ""), word)
         return caveats
 
-    def graph(self, data: Data) -> Graph:
-        from bayes_models.mixture.graph import mixture_graph
+    def add_priors(self) -> dict[str, Tensor]:
+        from bayes_models.mixture.graph import add_priors
 
-        name, values = self.observed(data)
-        observed = name, values, tuple(self._observed[1])
-        return mixture_graph(self.gate, self.components, data, observed, self.coords())
+        return add_priors(self)
 
-    def free_values(self, params: Arrays) -> Named:
-        values, n = dict[str, np.ndarray](), self.n_components
-        for each, value in zip(self.parameters, params, strict=True):
-            values |= each.prior.free_values(each.site(n), value[: each.n_rows(n)])
-        return values
+    def add_graph(self, data: Data) -> None:
+        from bayes_models.mixture.graph import add_mixture
+
+        add_mixture(self, self, self.observed_name, self.inputs(data))
+
+    def inputs(self, data: Data) -> Inputs:
+        return graph_inputs(self, data)
 
     @cached_property
     def _with_priors(self) -> Self:
@@ -156,10 +159,6 @@ class Mixture(MixtureSteps):
         labels = _draw_from(self.membership(params, self.prepare(data)).responsibilities, rng)
         return data.filled_from(self.draw(params, data, data.by_row(labels), rng))
 
-    def observed(self, data: Data) -> tuple[str, np.ndarray]:
-        (name, dims), values = self._observed, np.hstack([each.numbers() for each in data.parts])
-        return name, values if dims else values[:, 0]
-
     def decode(self, data: Data) -> tuple[list[str], np.ndarray]:
         values = [each.decode(cells.values) for each, _, cells in self.each_component(data.parts)]
         return [name for each in self.components for name in each.outcomes], np.hstack(values)
@@ -181,17 +180,18 @@ class Mixture(MixtureSteps):
         return self.components[0].plot(Scene(own, estimates["weights"], cells, shares, panel))
 
     def describe(self) -> Description:
-        model, prior = self.gate.describe()
         words = [each.describe(self.gate) for each in self.components]
         coding, reading = [row for each in words for row in each.coding], words[0].figure_reading
         if isinstance(self.gate, SoftmaxGate):
             coding += self.gate.terms.describe("covariate") * (self.gate.role != "X")
             reading += " A panel below, if any, shows how the shares move with a covariate."
         title = words[0].title if len(words) == 1 else f"Mixture of {self.n_components} classes"
-        models = [model + ", once for each group" * self.is_grouped]
+        models = [self.gate.equation() + ", once for each group" * self.is_grouped]
         models += [line for each in words for line in each.model]
-        priors = [prior, *(line for each in words for line in each.priors)]
-        return Description(title, models, priors, coding, reading)
+        priors = [
+            line for one in self.parameters for line in one.prior.words(one.name, one.entry_names)
+        ]
+        return Description(title, models, coding, reading, priors)
 
 
 def _draw_from(probabilities: np.ndarray, rng: Rng) -> np.ndarray:

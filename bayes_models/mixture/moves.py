@@ -13,9 +13,9 @@ from scipy import special
 from bayes_models.mixture import starts
 from bayes_models.mixture.component import Among
 from bayes_models.mixture.equations import Arrays, Membership, Rows
-from bayes_models.mixture.gate import centred
 from bayes_models.mixture.model import Mixture
 from bayes_models.numerics.tuples import pick
+from bayes_models.priors.normal import centred
 from bayes_models.support.aliases import Rng
 
 _SETTLING_STEPS = 4  # enough for new classes to take their rows before any is judged

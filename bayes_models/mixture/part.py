@@ -1,16 +1,17 @@
 """What the gate and the components have in common: declared parameters, and a part in EM."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from bayes_models.inference.model import BOUNDARY, Named
+from bayes_models.inference.model import BOUNDARY, CLASS, Named
 from bayes_models.mixture.equations import Arrays
-from bayes_models.mixture.priors import Prior, Site
+from bayes_models.priors.base import ParameterPrior
+from bayes_models.priors.prior import Stated, statements
 
 
 @dataclass(frozen=True)
@@ -23,27 +24,26 @@ class Parameter:
     dim, labels : its second dimension, if it has more than one entry.
     is_shared : whether all classes have one value.
     n_redundant : the entries that collinear terms leave undetermined.
-    to_user, from_user : between the array that EM moves and the user's units. Arrays may have
-        leading axes, and ``to_user`` also gets PyTensor variables.
-    free : the name of the graph's free variable, if that is not what users see.
     """
 
     name: str
-    prior: Prior
+    prior: ParameterPrior
     dim: str | None = None
     labels: Sequence[str] = ()
     _: KW_ONLY
     intercept: str | None = None
     is_shared: bool = False
     n_redundant: int = 0
-    to_user: Callable[[np.ndarray], np.ndarray] = lambda value: value
-    from_user: Callable[[np.ndarray], np.ndarray] = lambda value: value
-    free: str | None = None
 
     @property
     def dims(self) -> dict[str, tuple[str, ...]]:
-        first = {self.intercept: ("component",)} if self.intercept else {}
-        return {**first, self.name: ("component", self.dim) if self.dim else ("component",)}
+        first = {self.intercept: (CLASS,)} if self.intercept else {}
+        return {**first, self.name: (CLASS, self.dim) if self.dim else (CLASS,)}
+
+    @property
+    def entry_names(self) -> list[str]:
+        own = [f"{self.name}[{label}]" for label in self.labels] if self.dim else [self.name]
+        return [*filter(None, [self.intercept]), *own]
 
     def n_rows(self, n_classes: int) -> int:
         return 1 if self.is_shared else n_classes
@@ -51,14 +51,20 @@ class Parameter:
     def count(self, n_classes: int) -> int:
         return (self.n_rows(n_classes) - self.prior.n_tied) * (self.prior.n_free - self.n_redundant)
 
-    def site(self, n_classes: int) -> Site:
-        width = (len(self.labels) + bool(self.intercept),) if self.dim else ()
-        dims = None if self.intercept else self.dims[self.name][self.is_shared :]
-        name = self.free or "shared_" * self.is_shared + self.name
-        return Site(name, (n_classes, *width)[self.is_shared :], dims or None)
+    def given(self, stated: Stated) -> Self:
+        """With those of the user's priors that are on its variables."""
+        if not stated:
+            return self
+        whole, n_before = {"": np.array([0])}, int(bool(self.intercept))
+        terms = self.prior.terms(self.labels) if self.dim else whole
+        own = statements(stated, self.name, {term: at + n_before for term, at in terms.items()})
+        first = statements(stated, self.intercept, whole) if self.intercept else []
+        return replace(self, prior=self.prior.given(first + own))
 
     def named(self, value: np.ndarray) -> Named:
-        shown = self.to_user(value)
+        return self.split(self.prior.to_user(value))
+
+    def split(self, shown: np.ndarray) -> Named:
         if self.intercept:
             return {self.intercept: shown[..., 0], self.name: shown[..., 1:]}
         return {self.name: shown if self.dim else shown[..., 0]}
@@ -67,7 +73,7 @@ class Parameter:
         shown = values[self.name] if self.dim else values[self.name][..., None]
         if self.intercept:
             shown = np.concatenate([values[self.intercept][..., None], shown], axis=-1)
-        return self.from_user(shown)
+        return self.prior.from_user(shown)
 
 
 class Fitted[S](NamedTuple):
@@ -82,13 +88,16 @@ class PlainData:
     """A copy or a pickle holds the fields alone, and nothing that was cached from them."""
 
     def __getstate__(self) -> dict[str, object]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
 
 @dataclass(frozen=True)
 class Part[S](PlainData, ABC):
     """One factor of a mixture's density, with statistics ``S``. Its fields are plain data, which
-    a file holds under its ``kind``: by default the name of its class."""
+    a file holds under its ``kind``: by default the name of its class. ``stated`` are the user's
+    own priors on its variables."""
+
+    stated: Stated = field(default=(), kw_only=True)
 
     kind: ClassVar[str]
     kinds: ClassVar[dict[str, type["Part"]]] = {}
@@ -112,7 +121,7 @@ class Part[S](PlainData, ABC):
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
-        return self.declare()
+        return tuple(each.given(self.stated) for each in self.declare())
 
     def units(self, fitted: Fitted[S]) -> Named:
         """How far one row moves each coordinate of a parameter, if not its prior's ``unit``."""

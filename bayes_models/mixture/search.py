@@ -95,8 +95,8 @@ def search_mixture(
 
 
 def _is_degenerate(model: Mixture, run: Run) -> bool:
-    if model.target == "map":  # the priors rule out a collapse
-        return False
+    if model.target == "map" and not any(each.prior.others for each in model.parameters):
+        return False  # conjugate priors rule out a collapse
     fits = model.each_component(run.point.stats.components)
     return any(each.is_degenerate(Fitted(run.point.params[span], own)) for each, span, own in fits)
 

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from bayes_models.em.climb import Point
 from bayes_models.mixture.component import one_hot
 from bayes_models.mixture.equations import Arrays, Rows
-from bayes_models.mixture.gate import Gate, centred
+from bayes_models.mixture.gate import Gate
 from bayes_models.mixture.model import Mixture
 from bayes_models.mixture.steps import MixturePoint
+from bayes_models.priors.normal import centred
 from bayes_models.support.aliases import Rng
 from bayes_models.support.options import read_start
 

@@ -16,10 +16,12 @@ from bayes_models.inputs.source import Source, cut_data
 from bayes_models.inputs.table import Columns
 from bayes_models.mixture import equations
 from bayes_models.mixture.component import Component
-from bayes_models.mixture.constraints import Constraint, Coordinates, Stretch
+from bayes_models.mixture.coordinates import Coordinates, Stretch
 from bayes_models.mixture.equations import Arrays, GateStats, Membership, Placed, Rows, Stats
 from bayes_models.mixture.gate import Gate
 from bayes_models.mixture.part import Fitted, Parameter, Part, PlainData
+from bayes_models.priors.constraints import Constraint
+from bayes_models.priors.prior import Stated, check_variables, stated_on
 
 type MixturePoint = Point[Arrays, Stats]
 
@@ -53,6 +55,16 @@ class MixtureSteps(PlainData):
         gate, *components = parts
         return replace(self, gate=gate, components=tuple(components))
 
+    def given(self, stated: Stated) -> Self:
+        """With the user's own priors, which are refused if they do not suit."""
+        names = [[name for one in part.parameters for name in one.dims] for part in self.parts]
+        check_variables(stated, list(chain(*names)))
+        pairs = zip(self.parts, names, strict=True)
+        model = self.with_parts(replace(part, stated=stated_on(stated, own)) for part, own in pairs)
+        for each in model.parameters:
+            each.prior.check(needs_mode=self.target == "map")
+        return model
+
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
         return tuple(chain.from_iterable(part.parameters for part in self.parts))
@@ -77,7 +89,8 @@ class MixtureSteps(PlainData):
         """The same model under priors that keep short runs away from boundaries."""
         if self.target == "map":
             return self
-        return replace(self.with_parts(part.smoothed() for part in self.parts), target="map")
+        parts = (replace(part.smoothed(), stated=()) for part in self.parts)
+        return replace(self.with_parts(parts), target="map")
 
     def coordinates(self, target: Target) -> Coordinates:
         stretches, start, n = [], 0, self.n_components
@@ -108,6 +121,26 @@ class MixtureSteps(PlainData):
         if self.gate.covariates:
             names[self.gate.role] = self.gate.covariates.columns.names
         return names | {"X": self.columns.names}
+
+    @cached_property
+    def observed_coords(self) -> dict[str, list[str]]:
+        """The observed variable's dimension beside the rows, if it has one."""
+        names = [name for each in self.components for name in each.outcomes]
+        if len(self.components) > 1:
+            return {"outcome": names}
+        return {"item": names} if self.observed_name == "X" else {}
+
+    @property
+    def observed_name(self) -> str:
+        return "X" if self.components[1:] else self.components[0].observed_name
+
+    def observed(self, data: Data) -> tuple[str, np.ndarray]:
+        values = np.hstack([each.numbers() for each in data.parts])
+        return self.observed_name, values if self.observed_coords else values[:, 0]
+
+    def terms_name(self, place: int) -> str:
+        """What the graph calls the terms of that component."""
+        return f"terms_{place}" if self.components[1:] else "terms"
 
     def cells(self, chunk: Chunk) -> tuple[Cells, ...]:
         own = chunk.X.select(self.columns).take_named

@@ -74,7 +74,8 @@ def named_for_cache[F: Callable](function: F, label: str) -> F:
     portable code that it calls into its name, so that no stale machine code is ever loaded."""
     digest = hashlib.sha256(label.encode())
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        if b"@portable" in (text := path.read_bytes()) or path.parent.name == "numerics":
+        text = path.read_bytes()
+        if b"@portable" in text or b"njit" in text or path.parent.name == "numerics":
             digest.update(text)
     function.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:16]}"
     return function

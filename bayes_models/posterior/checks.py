@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bayes_models.em.climb import Params
 from bayes_models.inference.model import Model, Statistic
 from bayes_models.inputs.data import Data
 from bayes_models.numerics.tuples import unstack
@@ -13,6 +14,7 @@ from bayes_models.support.aliases import Figure, Rng
 from bayes_models.support.options import check_count, own_stream, tails
 
 N_REPLICATES = 200  # enough to place a quantity in a tail of 1%
+N_PRIOR_DRAWS = 500  # as in PyMC
 # A check takes about this many cells, within these numbers of rows, and so about a second.
 _MOST_CELLS, _ROWS = 300_000, (300, 10_000)
 
@@ -74,13 +76,17 @@ def predictive_check(kind: str, model: Model, draws: list, data: Data, rng: Rng)
     return PredictiveCheck(kind, observed, replicated, data.n_rows)
 
 
-def prior_check(model: Model, data: Data, n_draws: int, seed: int) -> PredictiveCheck:
-    """The parameters are drawn from the graph's own priors."""
+def prior_draws(model: Model, n_draws: int, seed: int) -> Params:
+    """From the graph's own priors."""
     import pymc as pm
 
+    with pm.Model(coords=model.coords(), model=None):
+        variables = model.add_priors()
+    values = pm.draw(list(variables.values()), n_draws, seed, mode="FAST_COMPILE")
+    return model.from_named(dict(zip(variables, values, strict=True)))
+
+
+def prior_check(model: Model, data: Data, n_draws: int, seed: int) -> PredictiveCheck:
     check_count("draws", n_draws, least=2)
-    graph = model.graph(data.rows(slice(2)))
-    names = [name for name in model.dims() if name in graph and name != model.observed(data)[0]]
-    values = pm.draw([graph[name] for name in names], n_draws, seed, mode="FAST_COMPILE")
-    draws = unstack(model.from_named(dict(zip(names, values, strict=True))))
+    draws = unstack(prior_draws(model, n_draws, seed))
     return predictive_check("prior", model, draws, data, own_stream(seed))

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_models.em.climb import Point
-from bayes_models.inference.fit import Draws, Fit
-from bayes_models.inference.model import Model, Named
-from bayes_models.inference.standard_errors import all_labels, flatten, largest_difference
+from bayes_models.inference.fit import Draws, Extension, Fit
+from bayes_models.inference.model import Named
+from bayes_models.inference.standard_errors import flatten, largest_difference
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.numerics.tuples import pick, stack
 from bayes_models.support.options import listing
@@ -50,14 +50,14 @@ class Diagnosis:
         return verdict_card(self.ok, self.headline(), self.problems, self.notes)
 
 
-def convergence_table(model: Model, draws: Draws) -> pd.DataFrame:
+def convergence_table(draws: pd.DataFrame, n_chains: int) -> pd.DataFrame:
     """R-hat and bulk ESS of every entry; NaN for one that never varies."""
     from arviz_stats.base import array_stats
 
-    flat, n_chains = flatten(draws.values), draws.sampled.n_chains
+    flat = draws.to_numpy()
     varies = np.ptp(flat, axis=0) > 1e-13 * np.abs(flat).max(axis=0)
     by_chain = flat[:, varies].T.reshape(varies.sum(), n_chains, len(flat) // n_chains)
-    table = pd.DataFrame(np.nan, all_labels(model, draws.values), ["r_hat", "ess_bulk"])
+    table = pd.DataFrame(np.nan, draws.columns, ["r_hat", "ess_bulk"])
     if varies.any():
         table.loc[varies, "ess_bulk"] = array_stats.ess(by_chain)
         if n_chains > 1:
@@ -69,14 +69,16 @@ def diagnose(fit: Fit, draws: Draws, table: pd.DataFrame) -> Diagnosis:
     stats, unsure = draws.sampled.stats, fit.model.unsure_share(draws.params)
     divergences = int(np.sum(stats.get("diverging", 0)))
     problems = _mixing_problems(table, draws.sampled.n_chains)
-    problems += [*_geometry_problems(stats, divergences), *fit.outcome.problems]
+    problems += _geometry_problems(stats, divergences)
+    of_fit, extension = list(fit.outcome.problems), draws.sampled.extension or Extension({})
     if draws.rival_gaps:
-        problems.append(
+        of_fit.append(
             f"EM found a rival mode only {min(draws.rival_gaps):.2g} nats below the best"
             + f" (there, {draws.rival_difference})" * bool(draws.rival_difference)
             + ", and no chain visited it, so these draws describe one of several explanations. "
             "Try fewer components or a stronger prior."
         )
+    problems += [] if extension.asymmetry else of_fit
     if unsure > MOST_UNSURE:
         problems.append(
             f"Labels are unsure: in {unsure:.0%} of draws two components could as well be swapped, "
@@ -84,6 +86,11 @@ def diagnose(fit: Fit, draws: Draws, table: pd.DataFrame) -> Diagnosis:
             "components."
         )
     notes = list(fit.outcome.notes)
+    if extension.asymmetry:  # such a constraint is the usual cure for what troubles the fit
+        action = "permuted" if fit.model.permutes else "rotated"
+        why = f"your extension breaks the symmetry: {extension.asymmetry}"
+        notes.append(f"No draw was {action}, because {why}.")
+        notes += [f"Without your extension: {problem}" for problem in of_fit]
     if not fit.outcome.converged:
         notes.append("EM had not converged, so its estimates are no fair comparison.")
     if moved := (flatten(draws.values) != flatten(draws.raw_values)).any(axis=1).mean():
@@ -91,6 +98,7 @@ def diagnose(fit: Fit, draws: Draws, table: pd.DataFrame) -> Diagnosis:
             f"{moved:.0%} of the raw draws were relabelled or rotated on to the EM fit. That is a "
             "symmetry of the model and harmless."
         )
+    notes += extension.notes
     return Diagnosis(problems, notes, table["r_hat"].max(), table["ess_bulk"].min(), divergences)
 
 

@@ -1,7 +1,7 @@
 """Run NUTS around an EM fit, with nutpie or with PyMC."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,9 +14,10 @@ from bayes_models.inputs.blocks import Blocks, LocalBlocks, single_threaded_blas
 from bayes_models.inputs.data import Data
 from bayes_models.inputs.source import in_memory
 from bayes_models.numerics.tuples import leaves, size_of, stack
-from bayes_models.support.aliases import DataTree
+from bayes_models.posterior import own_draws
+from bayes_models.posterior.settings import Settings
+from bayes_models.support.aliases import Graph
 from bayes_models.support.memory import require_memory
-from bayes_models.support.options import check_choice, check_count, check_probability
 
 N_DRAWS = 1000  # in each of four chains, as in PyMC
 _OVERDISPERSION = 2.0  # chains start this many Laplace sds out, so that R-hat can show a fault
@@ -28,49 +29,32 @@ _MOST_COMPILED_BYTES = 2**22  # compiled code takes one block, which should stay
 _TUNE_WHITENED, _TUNE, _TUNE_GRAPH = 250, 500, 1000
 # Acceptance targets: as a rule; along curved ridges or on the graph; after a divergence.
 _ACCEPT, _ACCEPT_CURVED, _ACCEPT_RETRY = 0.85, 0.9, 0.98
-_NUTPIE_TO_PYMC_NAMES = {"logp": "lp", "depth": "tree_depth", "mean_tree_accept": "acceptance_rate"}
-_KEPT_STATS = ("diverging", "energy", "lp", "tree_depth", "n_steps", "step_size", "acceptance_rate")
 
 
-@dataclass(frozen=True)
-class Settings:
-    draws: int
-    tune: int | None
-    chains: int
-    target_accept: float | None
-    sampler: str
-    seed: int
-    progressbar: bool
-
-    def __post_init__(self) -> None:
-        check_count("draws", self.draws, least=4)
-        check_count("chains", self.chains)
-        check_choice("sampler", self.sampler, ["nutpie", "pymc"])
-        if self.tune is not None:
-            check_count("tune", self.tune)
-        if self.target_accept is not None:
-            check_probability("target_accept", self.target_accept)
-
-
-def sample(fit: Fit, blocks: LocalBlocks[Rows], data: Data | None, settings: Settings) -> Sampled:
+def sample(
+    fit: Fit, blocks: LocalBlocks[Rows], data: Data | None, settings: Settings, graph: Graph | None
+) -> Sampled:
     n_draws = settings.chains * (settings.draws + (settings.tune or _TUNE))
     size = size_of(fit.params) // 8
     what = f"{n_draws:,} draws of {size:,} parameters"
     require_memory(12 * n_draws * (size + 10), what, "Lower draws, chains or n_components.")
     point = fit.point_on(blocks)
     assert point is not None
-    if settings.sampler == "pymc":
-        return _sample_graph(fit, point, in_memory(data, 'sampler="pymc"'), settings)
+    if graph is not None or settings.sampler == "pymc":
+        return _sample_graph(fit, point, blocks, in_memory(data, "A PyMC graph"), settings, graph)
     if data is not None and len(blocks.makers) > 1 and _can_compile(blocks):
         blocks = replace(LocalBlocks.of(fit.model.prepare(data)), n_threads=blocks.n_threads)
     with single_threaded_blas():
         density = fit.model.density(point, "posterior")
         problem = precondition(density, point, blocks)
-        sampled = _sample_density(density, problem, blocks, settings)
-        if settings.target_accept is None and sampled.stats["diverging"].any():
-            careful = replace(settings, target_accept=_ACCEPT_RETRY)
-            sampled = _sample_density(density, problem, blocks, careful)
-        return sampled
+        return _with_retry(partial(_sample_density, density, problem, blocks), settings)
+
+
+def _with_retry(run: Callable[[Settings], Sampled], settings: Settings) -> Sampled:
+    sampled = run(settings)
+    if settings.target_accept is None and np.any(sampled.stats.get("diverging")):
+        return run(replace(settings, target_accept=_ACCEPT_RETRY))
+    return sampled
 
 
 def _can_compile(blocks: LocalBlocks[Rows]) -> bool:
@@ -112,7 +96,7 @@ def _sample_density(
     ).wait()  # unlike the blocking call, this lets Ctrl-C through instead of returning a stump
     positions = trace.posterior["x"].to_numpy().reshape(settings.chains * settings.draws, -1)
     draws = stack([density.params_at(theta) for theta in _to_theta(problem, positions)])
-    return Sampled(draws, _stats_of(trace), settings.chains, _recorded(settings), {})
+    return Sampled(draws, own_draws.stats_of(trace), settings.chains, settings.recorded())
 
 
 def precondition(density: Density, point: Point, blocks: LocalBlocks[Rows]) -> Problem:
@@ -155,60 +139,37 @@ def _python_model(score: Callable, size: int, draw_start: Callable) -> object:
     return from_pyfunc(size, *makers, *outputs, make_initial_point_fn=draw_start)
 
 
-def _sample_graph(fit: Fit, point: Point, data: Data, settings: Settings) -> Sampled:
+def _sample_graph(
+    fit: Fit,
+    point: Point,
+    blocks: Blocks[Rows],
+    data: Data,
+    settings: Settings,
+    graph: Graph | None,
+) -> Sampled:
     import pymc as pm
 
-    density = fit.model.density(point, "posterior")
-    spread = density.units / np.sqrt(point.stats.n_obs)
-    start = density.params_at(np.random.default_rng(settings.seed).normal(density.origin, spread))
-    accept = settings.target_accept or _ACCEPT_CURVED
-    settings = replace(settings, tune=settings.tune or _TUNE_GRAPH, target_accept=accept)
-    idata = pm.sample(
-        model=fit.model.graph(data),
-        draws=settings.draws,
-        tune=settings.tune,
-        chains=settings.chains,
-        initvals=fit.model.free_values(start),
-        target_accept=settings.target_accept,
-        random_seed=settings.seed,
-        progressbar=settings.progressbar,
-        quiet=not settings.progressbar,
-        compute_convergence_checks=False,  # they mean nothing before alignment
+    from bayes_models.posterior import graph_draws, graph_sampling
+    from bayes_models.posterior.graph_view import GraphView
+
+    if not (is_extended := graph is not None):
+        with pm.Model(model=None) as graph:
+            fit.model.add_graph(data)
+    (view := GraphView(graph)).check_holds(fit.model, data)
+    start = graph_sampling.starting_values(
+        view, fit.model, point, blocks, settings.seed, is_extended
     )
-    return adopt(fit, idata)._replace(settings=_recorded(settings), extra={})
 
+    def run(settings: Settings) -> Sampled:
+        accept = settings.target_accept or _ACCEPT_CURVED
+        settings = replace(settings, tune=settings.tune or _TUNE_GRAPH, target_accept=accept)
+        idata = graph_sampling.run(view, start, settings)
+        if idata["posterior"].sizes["draw"] < settings.draws:  # PyMC returns what it has
+            raise KeyboardInterrupt
+        if is_extended:
+            sampled = graph_draws.adopt(fit, point, blocks, view, idata)
+            return sampled._replace(settings=settings.recorded())
+        draws = own_draws.read(fit, idata["posterior"].to_dataset())
+        return Sampled(draws, own_draws.stats_of(idata), settings.chains, settings.recorded())
 
-def adopt(fit: Fit, idata: DataTree) -> Sampled:
-    """Read draws of the graph's named variables. Scalars that a user added are kept as they are."""
-    posterior, values = idata["posterior"].to_dataset(), {}
-    dims, coords = fit.model.dims(), fit.model.coords()
-    for name in fit.estimates.keys() & posterior.data_vars.keys():
-        wanted = {dim: coords[dim] for dim in dims[name]}
-        array = posterior[name].sel(wanted).transpose("chain", "draw", *wanted).to_numpy()
-        if posterior[name].size != array.size:
-            raise ValueError(
-                f"{name!r} has shape {posterior[name].shape}, too large for this model."
-            )
-        values[name] = array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
-    try:
-        draws = fit.model.from_named(values)
-    except KeyError as error:
-        raise ValueError(f"The draws lack the variable {error}, which to_pymc defines.") from None
-    own = {*fit.estimates, *fit.model.free_values(fit.params)}
-    scalars = {str(name): a.to_numpy() for name, a in posterior.data_vars.items() if a.ndim == 2}
-    added = {name: array for name, array in scalars.items() if name not in own}
-    return Sampled(draws, _stats_of(idata), posterior.sizes["chain"], {}, added)
-
-
-def _stats_of(trace: DataTree) -> dict[str, np.ndarray]:
-    if "sample_stats" not in trace.children:
-        return {}
-    found = trace["sample_stats"].data_vars.items()
-    renamed = {_NUTPIE_TO_PYMC_NAMES.get(str(name), name): values for name, values in found}
-    return {name: renamed[name].to_numpy() for name in _KEPT_STATS if name in renamed}
-
-
-def _recorded(settings: Settings) -> dict[str, object]:
-    numbers = {name: int(getattr(settings, name)) for name in ("draws", "tune", "chains")}
-    rest = {"target_accept": settings.target_accept, "sampler": settings.sampler}
-    return {**numbers, **rest, "random_state": settings.seed}
+    return _with_retry(run, settings)

@@ -12,20 +12,22 @@ import pandas as pd
 from bayes_models.em.climb import Params, Rows, evaluate
 from bayes_models.inference.fit import Draws, Fit, Sampled
 from bayes_models.inference.model import ROWS_IN_A_FIGURE, Model
-from bayes_models.inference.standard_errors import flatten
+from bayes_models.inference.standard_errors import all_labels, flatten
 from bayes_models.inputs.blocks import Blocks
-from bayes_models.inputs.data import Chunk, Data, Given
+from bayes_models.inputs.data import Data, Given
 from bayes_models.inputs.source import cut_data, in_memory
 from bayes_models.inputs.table import TableLike
 from bayes_models.numerics.tuples import unstack
-from bayes_models.posterior import arviz_groups, diagnostics
-from bayes_models.posterior.arviz_groups import big_groups
+from bayes_models.posterior import arviz_groups, diagnostics, own_draws
+from bayes_models.posterior.alignment import aligned
+from bayes_models.posterior.arviz_groups import BIG_GROUPS, Groups
 from bayes_models.posterior.checks import N_REPLICATES, PredictiveCheck, predictive_check
 from bayes_models.posterior.comparison import comparison_table
-from bayes_models.posterior.loo import psis_loo
-from bayes_models.predictions.base import Predictions, filled
+from bayes_models.posterior.loo import own_loo, psis_loo
+from bayes_models.predictions.base import Predictions
 from bayes_models.support import options
 from bayes_models.support.aliases import LOO, DataTree, Figure, FilePath
+from bayes_models.support.memory import require_memory
 from bayes_models.support.options import Seed, check_count, own_stream
 
 _PREDICTION_DRAWS = 500  # their mean is within a twentieth of a posterior sd
@@ -57,14 +59,7 @@ class Posterior(Predictions):
 
     @classmethod
     def _aligned(cls, fit: Fit, blocks: Blocks[Rows], data: Data | None, sampled: Sampled) -> Self:
-        model, point = fit.model, fit.point_on(blocks)
-        assert point is not None
-        params = model.align(sampled.draws, point)
-        values = raw = model.named(params, blocks)
-        if not all(map(np.array_equal, params, sampled.draws)):
-            raw = model.named(sampled.draws, blocks)
-        rivals = diagnostics.unvisited_rivals(fit, point, blocks, values)
-        return cls(fit, Draws(sampled, params, values, raw, data, *rivals), blocks)
+        return cls(*aligned(fit, blocks, data, sampled), blocks)
 
     def _with_warning(self) -> Self:
         if not (verdict := self.diagnose()).ok:
@@ -84,29 +79,47 @@ class Posterior(Predictions):
 
     @cached_property
     def _convergence(self) -> pd.DataFrame:
-        return diagnostics.convergence_table(self._model, self._draws)
+        return diagnostics.convergence_table(self._table_of_draws(), self._draws.sampled.n_chains)
 
     def _table_of_draws(self) -> pd.DataFrame:
-        labels = self._convergence.index
-        return pd.DataFrame(flatten(self._draws.values), columns=labels, copy=False)
+        """With the variables of any extension."""
+        values, extension = self._draws.values, self._groups.extension
+        groups, prefix = extension.groups, extension.prefix
+        table = pd.DataFrame(flatten(values), columns=all_labels(self._model, values), copy=False)
+        theirs = [
+            name
+            for name in groups.get("posterior", ())
+            if str(name).removeprefix(prefix) not in values
+        ]
+        return table.join(own_draws.table_of(groups["posterior"][theirs])) if theirs else table
+
+    @cached_property
+    def _groups(self) -> Groups:
+        blocks, data, model = self._blocks, self._draws.data, self._model
+        if blocks is None and data is not None:
+            blocks = cut_data(data, model.block_rows).map(model.prepare)
+        return Groups(self._fit, self._draws, blocks)
 
     @cached_property
     def raw(self) -> DataTree:
-        return arviz_groups.tree(self._model, self._draws.sampled, self._draws.raw_values)
+        return self._groups.tree(self._draws.raw_values, "raw")
 
     @cached_property
     def idata(self) -> DataTree:
-        return self.to_idata([*big_groups(self._draws, arviz_groups.MOST_CELLS_UNASKED)])
+        small = self._groups.sizes(arviz_groups.MOST_CELLS_UNASKED)
+        return self.to_idata([name for name in BIG_GROUPS if name in small])
 
-    def to_idata(self, include: Sequence[str] = arviz_groups.BIG_GROUPS) -> DataTree:
-        """A new ArviZ object, at any size. Weighted rows are repeated.
+    def to_idata(self, include: Sequence[str] | None = None) -> DataTree:
+        """A new ArviZ object, at any size. Rows with whole-number weights are repeated.
 
         Parameters
         ----------
-        include : list of str
-            Of ``log_likelihood`` (chain, draw, N) and ``posterior_predictive`` (chain, draw, N, D).
+        include : list of str, optional
+            Of ``log_likelihood`` (chain, draw, N), ``posterior_predictive`` (chain, draw, N, D),
+            and ``prior`` and ``prior_predictive``, which have 500 draws. By default all that
+            this posterior can have.
         """
-        return arviz_groups.inference_data(self._fit, self._draws, include)
+        return self._groups.whole([*self._groups.sizes()] if include is None else include)
 
     def diagnose(self) -> diagnostics.Diagnosis:
         """Whether the draws can be trusted (``ok``); if not, ``problems`` say what to do."""
@@ -123,23 +136,75 @@ class Posterior(Predictions):
         Returns
         -------
         DataFrame with a row for each entry of each parameter
-            ``z`` is their difference in posterior sds, and ``note`` says how the two part.
+            ``z`` is their difference in posterior sds, and ``note`` says how the two part. The
+            variables of an extended graph have no EM estimate.
         """
         options.check_probability("prob", prob)
-        tables = self._fit.best_summary(), self._table_of_draws(), self._convergence
-        return comparison_table(*tables, self._fit.outcome.count, prob)
+        summary, draws = self._fit.best_summary(), self._table_of_draws()
+        theirs = draws.columns[sum(each[0].size for each in self._draws.values.values()) :]
+        summary = summary.reindex([*summary.index, *theirs]) if len(theirs) else summary
+        return comparison_table(summary, draws, self._convergence, self._fit.outcome.count, prob)
 
-    def loo(self) -> LOO:
-        """PSIS leave-one-out by row (by group for a grouped fit), for ``az.compare``."""
-        return copy.copy(self._loo)
+    def loo(self, var_name: str | None = None) -> LOO:
+        """PSIS leave-one-out by row (by group for a grouped fit), for ``az.compare``.
+
+        Parameters
+        ----------
+        var_name : str, optional
+            One observed variable of an extended graph. By default a row is left out with all that
+            was observed on it.
+        """
+        if var_name is None:
+            return copy.copy(self._loo)
+        return self._loo_of(in_memory(self._draws.data, "LOO"), var_name)
 
     @cached_property
     def _loo(self) -> LOO:
         return self._loo_of(in_memory(self._draws.data, "LOO"))
 
-    def _loo_of(self, data: Data) -> LOO:
+    def _loo_of(self, data: Data, var_name: str | None = None) -> LOO:
         relative_ess = self._convergence["ess_bulk"].mean() / self._draws.n_draws
-        return psis_loo(self._model, self._each_draw, data, relative_ess)
+        extension = self._groups.extension
+        if extension.unscored:
+            raise ValueError(extension.unscored)
+        terms, ours = extension.groups.get("log_likelihood"), self._model.observed(data)[0]
+        if var_name is not None:
+            options.check_choice("var_name", var_name, terms or [extension.prefix + ours])
+        if terms is None:
+            return psis_loo(self._model, self._each_draw, data, relative_ess)
+        return own_loo(terms[[var_name]] if var_name else terms, data, relative_ess)
+
+    def replicates(
+        self,
+        X: TableLike,
+        *,
+        covariates: TableLike | None = None,
+        groups: TableLike | None = None,
+        draws: int = N_REPLICATES,
+        random_state: Seed = None,
+    ) -> np.ndarray:
+        """Simulate new rows from the posterior predictive, each time from another draw.
+
+        Parameters
+        ----------
+        X, covariates, groups
+            N rows, as for ``fit``. A regression reads its predictors from X. The other models draw
+            all of its cells afresh; ``imputations`` keeps the observed ones.
+        draws : int
+        random_state : int or Generator, optional
+
+        Returns
+        -------
+        ndarray of shape (draws, N) for y, or (draws, N, D)
+            Coded as in ``idata``: an item's values are the numbers of its levels.
+        """
+        check_count("draws", draws)
+        model, rng, n_draws = self._model, self._generator(random_state), self._draws.n_draws
+        data = self._new_rows(model, Given(X, covariates=covariates, groups=groups), 0.0)
+        require_memory(2 * draws * data.missing().size, f"{draws:,} replicates", "Lower draws.")
+        data = model.complete(self._each_draw[0], data, rng)
+        picked = (self._each_draw[i] for i in rng.choice(n_draws, draws, draws > n_draws))
+        return np.array([model.observed(model.simulate(params, data, rng))[1] for params in picked])
 
     def posterior_predictive(
         self, draws: int = N_REPLICATES, random_state: Seed = 0
@@ -164,17 +229,21 @@ class Posterior(Predictions):
         -------
         DataFrame with a row for each entry, and ``prior``, ``likelihood`` and ``diagnosis``
         """
-        model, sampled, blocks = self._model, self._draws.sampled, self._blocks
-        if not sampled.settings:
+        model, groups, draws = self._model, self._groups, self._table_of_draws()
+        if (log_prior := groups.log_prior()) is None or groups.extension.unscored:
+            raise ValueError("These draws come from your own graph: pass it to align, as graph=.")
+        if (terms := groups.extension.groups.get("log_likelihood")) is not None:
+            totals = own_draws.table_of(terms).sum(axis=1).to_numpy()
+        elif groups.blocks is None:
             raise ValueError(
-                "These draws come from your own graph: use pm.compute_log_prior on it."
+                "A loaded posterior's sensitivity needs the rows in memory, not on Dask."
             )
-        if blocks is None:
-            data = in_memory(self._draws.data, "A loaded posterior's sensitivity")
-            blocks = cut_data(data, model.block_rows).map(model.prepare)
-        totals = evaluate(partial(_total_log_likelihood, model), self._each_draw, blocks)
-        labels = self.compare().dropna(subset="z").index.drop("rank", errors="ignore")
-        return arviz_groups.sensitivity(model, sampled, self._table_of_draws()[labels], totals)
+        else:
+            totals = evaluate(partial(_total_log_likelihood, model), self._each_draw, groups.blocks)
+        labels = self.compare().dropna(subset="ess_bulk").index.drop("rank", errors="ignore")
+        return arviz_groups.sensitivity(
+            self._draws.sampled, draws[labels], log_prior, np.array(totals)
+        )
 
     def plot(self) -> Figure:
         """The model's own figure, with the posterior's means and intervals."""
@@ -212,6 +281,7 @@ class Posterior(Predictions):
         from bayes_models.report.posterior_page import PosteriorPage
 
         page, data = PosteriorPage(self._fit, self._draws.sampled, self.plot()), self._draws.data
+        extension = self._groups.extension
         page.add_comparison(self.compare(), self.plot_compare(most=9))
         page.add_sampler(self._table_of_draws(), self._convergence["ess_bulk"])
         if data is None:
@@ -219,13 +289,17 @@ class Posterior(Predictions):
         else:
             check, most = self.posterior_predictive(), _MOST_REPORTED_LOO_ROWS
             page.add_checks(check.table["p_value"], check.observed, check.n_rows, check.plot())
-            is_whole = "_loo" in vars(self) or len(data.distinct()[0].unit_weights()) <= most
-            loo = self._loo if is_whole else self._loo_of(data.subsample(most, own_stream(0)))
-            page.add_loo(loo, is_whole)
+            is_whole = "_loo" in vars(self) or "log_likelihood" in extension.groups
+            if extension.unscored:
+                page.section("Leave-one-out", extension.unscored)
+            elif is_whole or len(data.distinct()[0].unit_weights()) <= most:
+                page.add_loo(self._loo, True)
+            else:
+                page.add_loo(self._loo_of(data.subsample(most, own_stream(0))), False)
         page.finish(self.diagnose()._repr_html_(), path)
 
     def save(self, path: FilePath) -> None:
-        """Write one netCDF file for ``bm.load`` or ArviZ. It includes the coded training rows.
+        """Write one netCDF file for ``bm.load`` or ArviZ, with the training rows and labels.
 
         Parameters
         ----------
@@ -233,7 +307,7 @@ class Posterior(Predictions):
         """
         from bayes_models.storage.file import save
 
-        small = big_groups(self._draws, arviz_groups.MOST_CELLS_SAVED)
+        small = self._groups.sizes(arviz_groups.MOST_CELLS_SAVED)
         save(path, self._fit, self._draws, self.to_idata([*small.keys() & {"log_likelihood"}]))
 
     def __repr__(self) -> str:
@@ -245,43 +319,6 @@ class Posterior(Predictions):
         from bayes_models.report.cards import table_card
 
         return table_card(repr(self), self.compare(), self.diagnose()._repr_html_())
-
-
-class ImputingPosterior(Posterior):
-    def imputations(
-        self,
-        X: TableLike,
-        n_imputations: int = 5,
-        random_state: Seed = None,
-        *,
-        covariates: TableLike | None = None,
-        groups: TableLike | None = None,
-    ) -> list[TableLike]:
-        """Multiple imputation: completed copies of X, each from another draw of the parameters.
-
-        Parameters
-        ----------
-        X, covariates, groups
-            N rows, as for ``fit``.
-        n_imputations : int
-        random_state : int or Generator, optional
-
-        Returns
-        -------
-        list of tables of shape (N, D), in the form that X came in
-        """
-        check_count("n_imputations", n_imputations)
-        if hasattr(X, "__dask_graph__"):
-            in_memory(None, "Multiple imputation")
-        source = self._open(Given(X, covariates=covariates, groups=groups))
-        model, rng, n_draws = self._model, self._generator(random_state), self._draws.n_draws
-
-        def completed(index: int, chunk: Chunk) -> TableLike:
-            data = model.code(chunk)
-            return filled(model, chunk, data, model.complete(self._each_draw[index], data, rng))
-
-        picked = rng.choice(n_draws, n_imputations, n_imputations > n_draws)
-        return [source.per_table(partial(completed, index)) for index in picked]
 
 
 def _total_log_likelihood(model: Model, params: Params, rows: Rows) -> float:

@@ -13,8 +13,8 @@ from bayes_models.em.climb import Params, Rows
 from bayes_models.inference.fit import Fit
 from bayes_models.inference.model import Model
 from bayes_models.inputs.data import Chunk, Data, Given
-from bayes_models.inputs.source import LocalSource, Source
-from bayes_models.inputs.table import TableLike, fill_cells
+from bayes_models.inputs.source import LocalSource, Source, in_memory
+from bayes_models.inputs.table import TableLike, as_column, fill_cells
 from bayes_models.numerics.tuples import add
 from bayes_models.support.options import Seed, own_stream, resolve_seed, warn
 
@@ -65,6 +65,19 @@ class Predictions[M: Model, P: Params]:
         if given.y is not None and not needs_y:
             _check_unused_y(given.y, source, "covariates" in self._roles)
         return source
+
+    def _new_rows(self, model: Model, given: Given, no_y: float) -> Data:
+        """All of them, coded and labelled. ``no_y`` stands for a y that is not given."""
+        if hasattr(given.X, "__dask_graph__"):
+            in_memory(None, "This")
+        chunk = self._open(given).header
+        lacks_y = "y" in self._roles and chunk.y is None
+        data = model.code(any_y(chunk) if lacks_y else chunk).labelled(chunk)
+        if lacks_y:
+            return data._replace(
+                parts=tuple(a._replace(values=a.values + no_y) for a in data.parts)
+            )
+        return data
 
     def _generator(self, random_state: Seed) -> np.random.Generator:
         seed = getattr(self, "random_state", None) if random_state is None else random_state
@@ -155,6 +168,11 @@ def _check_unused_y(y: TableLike, source: Source, takes_covariates: bool) -> Non
         advice = "To predict the classes from it, pass it as covariates=."
         advice = advice if takes_covariates else "Only mixtures take covariates."
         warn(f"The second argument is y, which this model ignores. {advice}", stacklevel=4)
+
+
+def any_y(chunk: Chunk) -> Chunk:
+    """For what does not depend on y."""
+    return chunk._replace(y=as_column(np.zeros(len(chunk.X)), "y"))
 
 
 def average[P](function: Callable[[P], np.ndarray], draws: list[P]) -> np.ndarray:

@@ -8,13 +8,13 @@ import pandas as pd
 
 from bayes_models.inputs.data import Chunk, Data, Given
 from bayes_models.inputs.source import CACHED_CELLS, cut_data, rows_per_block
-from bayes_models.inputs.table import TableLike, as_column
+from bayes_models.inputs.table import TableLike
 from bayes_models.mixture.components.linear import Linear
 from bayes_models.mixture.equations import Arrays
 from bayes_models.mixture.model import Mixture
 from bayes_models.numerics.quantiles import mixture_interval
 from bayes_models.numerics.tuples import fieldwise
-from bayes_models.predictions.base import Predictions, average
+from bayes_models.predictions.base import Predictions, any_y, average
 from bayes_models.predictions.classes import responsibilities
 from bayes_models.support.options import PROB, Seed, check_probability
 
@@ -121,14 +121,9 @@ class RegressionPredictions(Predictions[Mixture, Arrays]):
         y, components : ndarray of shape (N,)
         """
         model, rng, draws = self._model, self._generator(random_state), self._prediction_draws()
-        data = model.code(_any_y(Chunk.read(Given(X, None, None, covariates, groups), True)))
+        data = model.code(any_y(Chunk.read(Given(X, None, None, covariates, groups), True)))
         labels = model.draw_labels(params := draws[rng.integers(len(draws))], data, rng)
         return model.draw(params, data, labels, rng).values[:, 0], labels
-
-
-def _any_y(chunk: Chunk) -> Chunk:
-    """For what does not depend on y."""
-    return chunk._replace(y=as_column(np.zeros(len(chunk.X)), "y"))
 
 
 def _lines(model: Mixture, terms: np.ndarray | None, params: Arrays) -> np.ndarray:
@@ -139,17 +134,17 @@ def _mean(model: Mixture, draws: list[Arrays], chunk: Chunk) -> np.ndarray:
     def mean(params: Arrays) -> np.ndarray:
         return (model.gate.shares(params[0], data) * _lines(model, terms, params)).sum(axis=0)
 
-    data = model.code(_any_y(chunk))
+    data = model.code(any_y(chunk))
     terms = data.parts[0].terms
     return average(mean, draws)
 
 
 def _each_line(model: Mixture, draws: list[Arrays], chunk: Chunk) -> np.ndarray:
-    return average(partial(_lines, model, model.cells(_any_y(chunk))[0].terms), draws).T
+    return average(partial(_lines, model, model.cells(any_y(chunk))[0].terms), draws).T
 
 
 def _shares(model: Mixture, draws: list[Arrays], chunk: Chunk) -> np.ndarray:
-    data = model.code(_any_y(chunk))
+    data = model.code(any_y(chunk))
     return average(lambda params: model.gate.shares(params[0], data), draws).T
 
 
@@ -159,6 +154,6 @@ def _interval(prob: float, model: Mixture, draws: list[Arrays], chunk: Chunk) ->
         means = np.concatenate([_lines(model, data.parts[0].terms, params) for params in draws])
         return mixture_interval(shares / len(draws), means, sds, prob)
 
-    sds = model.parameters[2].to_user(np.concatenate([params[2] for params in draws]))
-    blocks = cut_data(model.code(_any_y(chunk)), rows_per_block(len(sds), 2 * CACHED_CELLS))
+    sds = model.parameters[2].prior.to_user(np.concatenate([params[2] for params in draws]))
+    blocks = cut_data(model.code(any_y(chunk)), rows_per_block(len(sds), 2 * CACHED_CELLS))
     return np.concatenate(list(blocks.map(bounds)))

@@ -62,4 +62,8 @@ def fit_verdict(fit: Fit) -> str:
 
 def fit_card(fit: Fit, title: str) -> str:
     estimates = estimate_table(fit.model, fit.estimates)[["estimate"]]
-    return table_card(title, estimates, fit_verdict(fit))
+    words = fit.model.describe()
+    priors = (
+        f"<details><summary>{fit.priors_heading()}</summary>{bullet_list(words.priors)}</details>"
+    )
+    return table_card(title, estimates, bullet_list(words.model) + priors + fit_verdict(fit))

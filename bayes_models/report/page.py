@@ -5,6 +5,7 @@ import io
 import platform
 import reprlib
 import warnings
+from collections.abc import Sequence
 from html import escape
 from importlib.metadata import version
 from importlib.resources import files
@@ -28,7 +29,7 @@ _LIBRARIES = ("numpy", "scipy", "numba", "nutpie", "pymc", "arviz")
 class Page:
     """It opens with the data and their coding, and the model with its priors."""
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Fit, graph: Sequence[str] = ()) -> None:
         self.fit, self.words, self.parts = fit, fit.model.describe(), list[str]()
         coding = pd.DataFrame(self.words.coding, columns=["column", "coding"])
         size = f"{fit.outcome.count:,.10g} observations of {len(coding):,} columns"
@@ -39,9 +40,11 @@ class Page:
             self.table(coding.set_index("column").rename_axis(None), 15)
         self.section("Model and priors")
         self.bullets(self.words.model)
-        maximised = "EM maximised the likelihood. The priors, for sampling only:"
-        self.text(maximised if fit.outcome.options.get("method") == "ml" else "The priors:")
+        self.text(fit.priors_heading())
         self.bullets(self.words.priors)
+        if graph:
+            self.text("Those are the model of the EM fit. The draws are of this extended graph:")
+            self.bullets(graph)
         self.section("The fit")
 
     def section(self, heading: str, text: str = "") -> None:
@@ -51,7 +54,7 @@ class Page:
     def text(self, text: str) -> None:
         self.parts.append(f"<p>{escape(text)}</p>" if text else "")
 
-    def bullets(self, lines: list[str]) -> None:
+    def bullets(self, lines: Sequence[str]) -> None:
         self.parts.append(bullet_list(lines))
 
     def table(self, table: pd.DataFrame, most_rows: int = MOST_ROWS) -> None:
@@ -88,7 +91,7 @@ class Page:
     def write(self, verdict: str, path: FilePath, sampling: dict[str, object]) -> None:
         """With the ``verdict`` at the top, and at the end how to reproduce it all."""
         outcome, versions = self.fit.outcome, (f"{name} {version(name)}" for name in _LIBRARIES)
-        options = outcome.options | dict.fromkeys(["n_jobs", "progressbar"])
+        options = outcome.given_options() | dict.fromkeys(["n_jobs", "progressbar"])
         options["random_state"] = outcome.seed
         calls = [_call(outcome.subclass or outcome.estimator, options)]
         calls += [_call("sample_posterior", sampling)] * bool(sampling)
@@ -103,8 +106,12 @@ class Page:
 
 
 def _call(name: str, arguments: dict[str, object]) -> str:
-    short = reprlib.Repr(maxdict=12, maxlist=12, maxstring=80).repr
-    shown = (f"{key}={short(value)}" for key, value in arguments.items() if value is not None)
+    short = reprlib.Repr(maxdict=12, maxlist=12, maxstring=80, maxother=120).repr
+    shown = (
+        f"{key}={'...' if value is ... else short(value)}"
+        for key, value in arguments.items()
+        if value is not None
+    )
     return f"{name}({', '.join(shown)})"
 
 

@@ -18,7 +18,7 @@ class PosteriorPage(Page):
     """Each section leaves a finding, for the top of the page."""
 
     def __init__(self, fit: Fit, sampled: Sampled, figure: Figure) -> None:
-        super().__init__(fit)
+        super().__init__(fit, sampled.extension.lines if sampled.extension else ())
         self.sampled, self.findings = sampled, list[str]()
         reading = "Points and lines are posterior means; bars and bands are 89% intervals."
         self.figure(figure, f"{self.words.figure_reading} {reading}")
@@ -103,4 +103,6 @@ class PosteriorPage(Page):
         self.findings.append(finding)
 
     def finish(self, verdict: str, path: FilePath) -> None:
-        self.write(verdict + bullet_list(self.findings), path, self.sampled.settings)
+        settings = self.sampled.settings
+        own = {"graph": ...} if settings and self.sampled.extension else {}
+        self.write(verdict + bullet_list(self.findings), path, own | settings)

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_models.inference.fit import Draws, Fit, Outcome, Sampled
+from bayes_models.inference.fit import Draws, Extension, Fit, Outcome, Sampled
 from bayes_models.inference.model import Model, Named
-from bayes_models.inputs.data import Cells, Data
+from bayes_models.inputs.data import Cells, Data, plain_labels
 from bayes_models.numerics.tuples import pick, stack
 from bayes_models.storage import schema
 from bayes_models.storage.migration import Groups, from_format_1
@@ -26,6 +26,7 @@ from bayes_models.support.version import __version__
 _PREFIX = "bayes_models_"
 _FORMAT, _WRITER = _PREFIX + "format", _PREFIX + "version"
 _CONTENTS, _DIGEST = _PREFIX + "contents", _PREFIX + "sha256"
+_EXTENSION = _PREFIX + "extension_"
 
 
 def save(
@@ -42,6 +43,11 @@ def save(
         params |= {"draws": draws.params, "raw_draws": draws.sampled.draws}
         groups |= {"raw_values": draws.raw_values, "data": _arrays_of(draws.data)}
         sampling = schema.Sampling(draws.sampled.settings, draws.rival_gaps, draws.rival_difference)
+        if (extension := draws.sampled.extension) is not None:
+            sampling.extension, groups["values"] = copied(extension, schema.Extension), draws.values
+            for name, own in extension.groups.items():
+                tree[_EXTENSION + name] = own.copy()
+        _make_storable(tree)
     groups |= {group: dict(zip(names, values, strict=True)) for group, values in params.items()}
     for group, arrays in groups.items():
         tree[_PREFIX + group] = _unlabelled(arrays)
@@ -63,7 +69,7 @@ def load(given: FilePath) -> tuple[Fit, Draws | None]:
         plain = from_format_1(tree.attrs, groups) if is_old else json.loads(tree.attrs[_CONTENTS])
         contents = msgspec.convert(plain, schema.Contents)
         fit = _fit(contents, groups)
-        return fit, _draws(fit, contents.sampling, groups) if contents.sampling else None
+        return fit, _draws(fit, contents.sampling, groups, tree) if contents.sampling else None
     except (LookupError, TypeError, ValueError, msgspec.MsgspecError) as error:
         writer = tree.attrs.get(_WRITER)
         advice = "" if is_old or writer == __version__ else f" Upgrade to version {writer}."
@@ -104,6 +110,18 @@ def _digest(tree: xr.DataTree) -> str:
     return digest.hexdigest()
 
 
+def _make_storable(tree: xr.DataTree) -> None:
+    """A user's graph may have any objects as labels, and their draws any attributes."""
+    for name, node in tree.children.items():
+        own = node.to_dataset(inherit=False).drop_encoding()
+        indexes = {dim: own.indexes[dim] for dim in own.dims if dim in own.indexes}
+        own = own.drop_vars(own.coords).assign_coords(
+            {d: plain_labels(i) for d, i in indexes.items()}
+        )
+        kept = {key: own.attrs[key] for key in own.attrs.keys() & {"sample_dims"}}
+        tree[name] = own.drop_attrs().assign_attrs(kept)
+
+
 def _unlabelled(arrays: Mapping[str, np.ndarray]) -> xr.Dataset:
     axes = {name: [f"{name}_{axis}" for axis in range(np.ndim(a))] for name, a in arrays.items()}
     return xr.Dataset({name: (axes[name], array) for name, array in arrays.items()})
@@ -116,7 +134,7 @@ def _values(node: xr.DataTree) -> Named:
 def _arrays_of(data: Data | None) -> Named:
     if data is None:
         return {}
-    arrays = {"weights": data.weights, "covariates": data.covariates, "groups": data.groups}
+    arrays = {name: getattr(data, name) for name in Data._fields[1:]}
     for place, cells in enumerate(data.parts):
         arrays |= {f"values_{place}": cells.values, f"terms_{place}": cells.terms}
     return {name: array for name, array in arrays.items() if array is not None}
@@ -125,7 +143,10 @@ def _arrays_of(data: Data | None) -> Named:
 def _data_of(arrays: Named) -> Data:
     places = range(sum(name.startswith("values_") for name in arrays))
     parts = tuple(Cells(arrays[f"values_{i}"], arrays.get(f"terms_{i}")) for i in places)
-    return Data(parts, arrays["weights"], arrays.get("covariates"), arrays.get("groups"))
+    labels = {
+        name: plain_labels(pd.Index(a)) for name, a in arrays.items() if name.endswith("_labels")
+    }
+    return Data(parts, arrays["weights"], arrays.get("covariates"), arrays.get("groups"), **labels)
 
 
 def _fit(contents: schema.Contents, groups: Groups) -> Fit:
@@ -138,12 +159,23 @@ def _fit(contents: schema.Contents, groups: Groups) -> Fit:
     return Fit(model, pick(optima, 0), groups["estimates"], outcome, rivals, errors)
 
 
-def _draws(fit: Fit, sampling: schema.Sampling, groups: Groups) -> Draws:
-    by_chain, stats = groups["posterior"], groups.get("sample_stats", {})
+def _draws(fit: Fit, sampling: schema.Sampling, groups: Groups, tree: xr.DataTree) -> Draws:
+    by_chain, stats, extension = groups["posterior"], groups.get("sample_stats", {}), None
     n_chains = len(next(iter(by_chain.values())))
-    values = {name: np.concatenate(by_chain.pop(name)) for name in fit.estimates}
+    values = groups.get("values") or {
+        name: np.concatenate(by_chain[name]) for name in fit.estimates
+    }
+    if sampling.extension is not None:
+        nodes = tree.children.items()
+        own = {
+            n.removeprefix(_EXTENSION): a.to_dataset() for n, a in nodes if n.startswith(_EXTENSION)
+        }
+        extension = Extension(own, **msgspec.structs.asdict(sampling.extension))
+    elif not sampling.settings:  # a file without that record keeps a user's scalars among the draws
+        scalars = tree["posterior"].to_dataset()[[name for name in by_chain if name not in values]]
+        extension = Extension({"posterior": scalars, "raw": scalars} if scalars else {})
     raw, aligned = (fit.model.from_stored(groups[name]) for name in ("raw_draws", "draws"))
-    sampled = Sampled(raw, stats, n_chains, sampling.settings, by_chain)
+    sampled = Sampled(raw, stats, n_chains, sampling.settings, extension)
     data = _data_of(groups["data"]) if groups["data"] else None
     rivals = sampling.rival_gaps, sampling.rival_difference
     return Draws(sampled, aligned, values, groups["raw_values"], data, *rivals)

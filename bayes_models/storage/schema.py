@@ -28,6 +28,14 @@ class Tagged(Record):
     fields: dict[str, object]
 
 
+class Prior(Record):
+    name: str
+    parameters: dict[str, object]
+
+
+type Stated = tuple[tuple[str, Prior], ...]
+
+
 class Columns(Record):
     names: Words
     named: bool
@@ -55,6 +63,7 @@ class Gate(Record):
     sd: float | None = None
     covariates: Predictors | None = None
     role: Literal["covariates", "X"] = "covariates"
+    stated: Stated = ()
 
 
 class ItemCoding(Record):
@@ -68,6 +77,7 @@ class Categorical(Record):
     coding: ItemCoding
     concentration: Numbers = ()
     rates: Numbers = ()
+    stated: Stated = ()
     shortfall: tuple[int, int] | None = None
 
 
@@ -101,6 +111,7 @@ class Linear(Record):
     wild_cells: Words = ()
     ties: Ties | None = None
     is_floored: bool = False
+    stated: Stated = ()
     shortfall: tuple[int, int] | None = None
 
 
@@ -131,6 +142,7 @@ class LinearGaussian(Record):
     rank: int
     shrinks: bool = True
     is_variational: bool = False
+    stated: Stated = ()
 
 
 class Outcome(Record):
@@ -150,10 +162,20 @@ class Outcome(Record):
     subclass: str = ""
 
 
+class Extension(Record):
+    """Of draws from a user's own graph."""
+
+    prefix: str = ""
+    lines: Words = ()
+    asymmetry: str = ""
+    notes: Words = ()
+
+
 class Sampling(Record):
     settings: dict[str, object]
     rival_gaps: list[float]
     rival_difference: str = ""
+    extension: Extension | None = None
 
 
 class Contents(Record):

@@ -62,13 +62,17 @@ def own_stream(seed: int) -> np.random.Generator:
     return np.random.default_rng([seed, 0xB15409])
 
 
-def read_prior(given: Mapping[str, ArrayLike] | None, *known: str) -> dict[str, float]:
+def read_prior(given: object, *known: str) -> dict[str, float]:
     """The user's ``prior``, checked. Only ``means`` is a pair, and only ``location`` has a sign."""
     if not isinstance(given, Mapping | None):
         raise ValueError(f"prior must be a dict with keys among {list(known)}, not {given!r}.")
     values = {}
     for name, value in (given or {}).items():
-        check_choice("A key of prior", name, known)
+        if name not in known:
+            raise ValueError(
+                f"A key of prior must be one of {list(known)}, not {name!r}, unless its value is "
+                "a bm.Prior on a variable."
+            )
         numbers, shape = np.asarray(value), (2,) * (name == "means")
         if numbers.dtype.kind not in "iuf" or numbers.shape not in {(), shape}:
             wanted = "a number" + " or 2 numbers" * len(shape)

@@ -18,13 +18,13 @@ from bayes_models.inputs.items import ItemCoding, chunk_rows
 from bayes_models.inputs.spellings import merge_notes
 from bayes_models.mixture.component import Among, Component, Scene, Weighted, one_hot
 from bayes_models.mixture.components import item_checks, item_identification, item_moves
-from bayes_models.mixture.constraints import LEAST_COUNT, Simplex, normalised, run_totals
 from bayes_models.mixture.equations import Arrays
 from bayes_models.mixture.gate import Gate
 from bayes_models.mixture.part import Fitted, Parameter
-from bayes_models.mixture.priors import Beta, Dirichlet
 from bayes_models.numerics.portable import portable
 from bayes_models.numerics.tuples import add
+from bayes_models.priors.constraints import LEAST_COUNT, Simplex, normalised, run_totals
+from bayes_models.priors.simplex import Beta, Dirichlet
 from bayes_models.support.aliases import Figure, Rng, Tensor
 
 _MOST_DENSE_ENTRIES = 800_000  # small blocks stay dense, so that they never wait for a compiler
@@ -60,7 +60,7 @@ class Categorical(Component[Indicators, np.ndarray]):
     concentration: tuple[float, ...] = ()
     rates: tuple[float, ...] = ()
 
-    kind = "categorical"
+    kind, equation = "categorical", "Categorical(probabilities[component, item])"
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -87,12 +87,12 @@ class Categorical(Component[Indicators, np.ndarray]):
         return np.resize(self.concentration or 1 + self._shares, self.bounds[-1])
 
     def declare(self) -> tuple[Parameter, ...]:
-        prior = Dirichlet(self._alpha, self.bounds)
-        return (Parameter("probabilities", prior, "response", self.responses, from_user=_positive),)
+        prior = Dirichlet(self._alpha, self.bounds, self.columns.names)
+        return (Parameter("probabilities", prior, "response", self.responses),)
 
     def shown(self, by_level: np.ndarray) -> np.ndarray:
         """The part of an array over levels that users see."""
-        return by_level
+        return self.parameters[0].prior.to_user(by_level)
 
     def code(self, chunk: Chunk) -> Cells:
         return Cells(self.coding.apply(chunk.X))
@@ -144,7 +144,7 @@ class Categorical(Component[Indicators, np.ndarray]):
 
         item, level = np.nonzero(np.arange(self.sizes.max()) < self.sizes[:, None])
         chosen = pt.eq(values[:, item], level)  # all false where a cell is NaN
-        return chosen.astype("float64") @ pt.log(params[0]).T  # 9.48
+        return chosen.astype("float64") @ pt.log(pt.maximum(params[0], LEAST_COUNT)).T  # 9.48
 
     def informed(self, sample: Data, blocks: Blocks[Weighted[Indicators]], gate: Gate) -> Self:
         counts = blocks.reduce(lambda pair: pair[0].statistics(pair[1][None], None), add)
@@ -171,7 +171,7 @@ class Categorical(Component[Indicators, np.ndarray]):
         return (normalised((like[0] + self._shares) / 2 + pull * own, self.bounds),)
 
     def own_moves(self, params: Arrays, among: Among[Indicators], rng: Rng) -> list[Arrays]:
-        prior = Dirichlet(self._alpha, self.bounds).under("map", len(params[0]))
+        prior = Dirichlet(self._alpha, self.bounds).conjugate("map", len(params[0]))
         return item_moves.reassigned(params, among, prior, rng)
 
     def n_effective(self, fitted: Fitted[np.ndarray], k: int) -> float:
@@ -201,13 +201,8 @@ class Categorical(Component[Indicators, np.ndarray]):
             return plots.plot_tiles(sampled, scene.weights, side)
         return plots.plot_profiles(sampled, labels, "probability", scene.weights, scene.draw_gate)
 
-    def _wording(self) -> tuple[str, str]:
-        default = "1 + each level's overall share" if self.rates else "1 + 1/levels"
-        prior = f"probabilities ~ Dirichlet({(*self.concentration, default)[0]})"
-        return "Categorical(probabilities[component, item])", prior
-
     def describe(self, gate: Gate) -> Description:
-        (model, prior), n, threshold = self._wording(), gate.n_components, self.coding.threshold
+        n, threshold = gate.n_components, self.coding.threshold
         cut = "" if threshold is None else f" (1 is above {threshold:g})"
         coding = [
             (name, ", ".join(f"{level} → {place}" for place, level in enumerate(levels)) + cut)
@@ -216,31 +211,20 @@ class Categorical(Component[Indicators, np.ndarray]):
         title = f"{self.kind.title()} mixture with {n} class{'es' * (n > 1)}"
         reading = "Each class is shown by its probability of each response; classes differ where "
         reading += "these lie far apart."
-        return Description(title, [f"item ~ {model}, independently"], [prior], coding, reading)
+        return Description(title, [f"item ~ {self.equation}, independently"], coding, reading)
 
 
 @dataclass(frozen=True)
 class Bernoulli(Categorical):
     """Two levels to every item. Users see the probability of the second."""
 
-    kind = "bernoulli"
+    kind, equation = "bernoulli", "Bernoulli(means[component, item])"
 
     def declare(self) -> tuple[Parameter, ...]:
-        def by_level(means: np.ndarray) -> np.ndarray:
-            return _positive(np.stack([1 - means, means], axis=-1).reshape(*means.shape[:-1], -1))
+        return (Parameter("means", Beta(self._alpha, self.bounds), "item", self.columns.names),)
 
-        prior, items = Beta(self._alpha, self.bounds), self.columns.names
-        return (Parameter("means", prior, "item", items, to_user=self.shown, from_user=by_level),)
+    def logp(self, params: Sequence[Tensor], values: Tensor, terms: Tensor) -> Tensor:
+        import pytensor.tensor as pt
 
-    def shown(self, by_level: np.ndarray) -> np.ndarray:
-        return by_level[..., 1::2]
-
-    def _wording(self) -> tuple[str, str]:
-        prior = "Beta(1 + p, 2 - p), p being the item's overall rate"
-        if self.concentration:
-            prior = "Beta({1:g}, {0:g})".format(*self.concentration)
-        return "Bernoulli(means[component, item])", f"means ~ {prior}"
-
-
-def _positive(probabilities: np.ndarray) -> np.ndarray:
-    return np.maximum(probabilities, LEAST_COUNT)
+        no, yes = (pt.log(pt.maximum(each, LEAST_COUNT)).T for each in (1 - params[0], params[0]))
+        return pt.eq(values, 0).astype("float64") @ no + pt.eq(values, 1).astype("float64") @ yes

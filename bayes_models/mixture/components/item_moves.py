@@ -8,8 +8,8 @@ import numpy as np
 from scipy import special
 
 from bayes_models.mixture.component import Among
-from bayes_models.mixture.constraints import LEAST_COUNT, Simplex, run_totals
 from bayes_models.mixture.equations import Arrays
+from bayes_models.priors.constraints import LEAST_COUNT, Simplex, run_totals
 from bayes_models.support.aliases import Rng
 
 _COOLING = np.maximum(np.linspace(1, -0.3, 12), 0)  # the last sweeps are greedy

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_models.mixture.constraints import LEAST_COUNT
 from bayes_models.mixture.equations import Arrays
 from bayes_models.numerics import primitives as fast
 from bayes_models.numerics.portable import portable
+from bayes_models.priors.constraints import LEAST_COUNT
 
 
 class LineStats(NamedTuple):
@@ -56,12 +56,7 @@ class LineRows(NamedTuple):
 def m_step(params: Arrays, stats: LineStats, priors: Sequence, damping: float) -> Arrays:
     """Coefficients given the current noise (14.42), then the noise given them (14.44)."""
     (coef, variance), (lines, noise), sizes = params, priors, stats.sizes[:, None]
-    ridge = variance * lines.precision
     lengths = np.maximum(stats.gram.diagonal(axis1=1, axis2=2), sizes)
-    diagonal = ridge + damping * lengths + LEAST_COUNT
-    normal = stats.gram + diagonal[:, :, None] * np.eye(diagonal.shape[1])
-    step = np.linalg.solve(normal, (stats.slope - ridge * coef)[..., None])[..., 0]
-    variance = noise.mode(sizes / 2, stats.squares_after(step[:, None, :]) / 2)
-    if noise.floor:  # the floor itself has no coordinate, so stay about a standard error above it
-        variance = np.maximum(variance, noise.floor * (1 + 1 / stats.sizes.sum() ** 0.5))
-    return coef + step, variance
+    gram = stats.gram + (damping * lengths + LEAST_COUNT)[:, :, None] * np.eye(coef.shape[1])
+    step = lines.step(coef, stats.slope / variance, gram / variance[..., None])
+    return coef + step, noise.mode(sizes / 2, stats.squares_after(step[:, None, :]) / 2)

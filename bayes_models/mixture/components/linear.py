@@ -21,7 +21,9 @@ from bayes_models.mixture.components.line_equations import LineRows, LineStats
 from bayes_models.mixture.equations import Arrays
 from bayes_models.mixture.gate import Gate
 from bayes_models.mixture.part import Fitted, Parameter
-from bayes_models.mixture.priors import LEAST_VARIANCE, Normal, Precision
+from bayes_models.priors.normal import Affine, Normal
+from bayes_models.priors.positive import LEAST_VARIANCE, Precision
+from bayes_models.priors.prior import stated_on
 from bayes_models.support.aliases import Figure, Rng, Tensor
 
 type Noise = Literal["shared", "component"]
@@ -119,26 +121,13 @@ class Linear(Component[LineRows, LineStats]):
     def declare(self) -> tuple[Parameter, ...]:
         terms, scale, shift = self.predictors, self.scale, self.location * np.eye(1, self.width)[0]
         sds, (shape, rate) = self.line_sds.repeat([1, self.width - 1]), self.precision_prior
-        lines = Parameter(
-            "coef",
-            Normal(sds),
-            "term",
-            terms.names,
-            intercept="intercept",
-            n_redundant=terms.n_redundant,
-            to_user=lambda coef: scale * coef @ terms.to_user + shift,
-            from_user=lambda raw: (raw - shift) @ terms.from_user / scale,
-            free="standard_lines",
+        units = Affine(scale * terms.to_user, terms.from_user / scale, shift, terms.varies)
+        named: dict = {"intercept": "intercept", "n_redundant": terms.n_redundant}
+        noise = Precision(np.array([shape]), np.array([rate]), self.floor, scale)
+        return (
+            Parameter("coef", Normal(sds, units), "term", terms.names, **named),
+            Parameter("sigma", noise, is_shared=self.noise == "shared"),
         )
-        noise = Parameter(
-            "sigma",
-            Precision(np.array([shape]), np.array([rate]), self.floor),
-            is_shared=self.noise == "shared",
-            to_user=lambda variance: scale * variance**0.5,
-            from_user=lambda sigma: (sigma / scale) ** 2,
-            free="standard_precision",
-        )
-        return lines, noise
 
     @property
     def outcomes(self) -> tuple[str, ...]:
@@ -147,6 +136,12 @@ class Linear(Component[LineRows, LineStats]):
     def code(self, chunk: Chunk) -> Cells:
         terms = self.predictors.terms_at(self.predictors.numbers(chunk.X))
         return Cells(read_y(chunk), terms)
+
+    def user_terms(self, terms: np.ndarray) -> np.ndarray:
+        return self.predictors.user_terms(terms)
+
+    def coded_terms(self, terms: np.ndarray) -> np.ndarray:
+        return self.predictors.coded_terms(terms)
 
     def prepare(self, cells: Cells) -> LineRows:
         y = (cells.values[:, 0] - self.location) / self.scale
@@ -168,7 +163,7 @@ class Linear(Component[LineRows, LineStats]):
             yield lines, np.maximum(variance * np.exp(rng.uniform(*_LOG_SHRINK)), self.floor)
 
     def means(self, coef: np.ndarray, terms: Terms) -> np.ndarray:
-        """Each line's prediction in the units of y, of shape (K, n); also for the graph."""
+        """Each line's prediction in the units of y, of shape (K, n)."""
         by_term = self.scale * coef @ self.predictors.whitening
         return self.location + by_term[:, :1] + by_term[:, 1:] @ terms.T  # type: ignore[union-attr]
 
@@ -180,9 +175,10 @@ class Linear(Component[LineRows, LineStats]):
         import pymc as pm
         import pytensor.tensor as pt
 
-        mean, sigma = self.means(params[0], terms).T, self.scale * params[1].T ** 0.5  # type: ignore[arg-type]
+        (lines, sigma) = params
+        mean = lines[:, 0] + terms @ lines[:, 1:].T
         y = pt.where(pt.isnan(values), 0, values)  # only a group's padding, which has no weight
-        return pm.logp(pm.Normal.dist(mean, sigma), y)
+        return pm.logp(pm.Normal.dist(mean, sigma.T), y)
 
     def informed(self, sample: Data, blocks: Blocks[Weighted[LineRows]], gate: Gate) -> Self:
         return replace(self, ties=Ties.of(sample.values[:, 0], sample.weights))
@@ -253,7 +249,8 @@ class Linear(Component[LineRows, LineStats]):
         return taper(np.abs(np.vstack([rows.design, rows.y]))) ** 2
 
     def guarded(self) -> Self:
-        return replace(self, is_floored=self.ties is not None and self.prior.noise is None)
+        is_own = self.prior.noise is not None or bool(stated_on(self.stated, ["sigma"]))
+        return replace(self, is_floored=self.ties is not None and not is_own)
 
     def _held(self, fitted: Lines) -> np.ndarray:
         return fitted.params[1][:, 0] <= (1 + 1e-9) * self.floor
@@ -309,20 +306,12 @@ class Linear(Component[LineRows, LineStats]):
         return plot_lines(scene, self.means, self.predictors, self.y_name)
 
     def describe(self, gate: Gate) -> Description:
-        n, (shape, rate) = gate.n_components, self.precision_prior
-        sigma = "sigma" if self.noise == "shared" else "sigma[component]"
-        (intercept, coef), least = self.scale * self.line_sds, self.scale * np.sqrt(self.floor)
+        n, sigma = gate.n_components, "sigma" + "[component]" * (self.noise != "shared")
         kind = "expert" if gate.n_inputs > 1 else "regression"
         mean = "intercept[component] + coef[component] · terms"
         return Description(
             title=f"Mixture of {n} {kind}{'s' * (n > 1)}",
             model=[f"{self.y_name} ~ Normal({mean}, {sigma})"],
-            priors=[
-                f"line at the mean predictors ~ Normal({self.location:.4g}, {intercept:.4g})",
-                f"coef per {self.predictors.unit} term ~ Normal(0, {coef:.4g})",
-                f"1 / sigma² ~ Gamma({shape:g}, rate {rate * self.scale**2:.3g})"
-                + f", with sigma at least {least:.3g}" * bool(least),
-            ],
             coding=[(self.y_name, "response"), *self.predictors.describe("predictor")],
             figure_reading="Each line is one component, and each point takes the colour of the "
             "components that explain it; a blend marks a point that could belong to either.",

@@ -5,37 +5,65 @@ slope in the value, and returns the log prior and the total slope in the coordin
 makes a proposal valid, leaning on a valid anchor.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from bayes_models.em.climb import POSITIVE_SHRINK, PROBABILITY_SHRINK
 from bayes_models.em.density import Score
-from bayes_models.mixture.equations import Arrays, Rows, weigh
 from bayes_models.numerics import primitives as fast
 from bayes_models.numerics.portable import portable
 
 LEAST_COUNT = 1e-100  # keeps logs and ratios finite in an empty class, and changes no other
+EDGE = 1e-7  # of a typical value; EM converges far below it when it heads for zero
+
+
+class Constraint(Protocol):
+    def pack(self, value: np.ndarray) -> np.ndarray: ...
+
+    def unpack(self, theta: np.ndarray) -> np.ndarray: ...
+
+    def penalty(self, value: np.ndarray) -> float: ...
+
+    def pull_back(self, value: np.ndarray, slope: np.ndarray) -> Score: ...
+
+    def clip(self, proposal: np.ndarray, anchor: np.ndarray) -> np.ndarray: ...
 
 
 @portable
 class Real(NamedTuple):
+    """Each row of ``value @ root + shift`` is a unit normal. ``precision`` is root @ root.T."""
+
+    root: np.ndarray
+    shift: np.ndarray
     precision: np.ndarray
 
     def pack(self, value: np.ndarray) -> np.ndarray:
         return value.ravel()
 
     def unpack(self, theta: np.ndarray) -> np.ndarray:
-        return theta.reshape(self.precision.shape)
+        return theta.reshape(-1, len(self.root))
 
     def penalty(self, value: np.ndarray) -> float:
-        return -0.5 * fast.dot(self.precision.ravel() * value.ravel(), value)
+        distances = fast.subtract_row(value @ self.root, -self.shift)
+        return -0.5 * fast.dot(distances, distances)
 
     def pull_back(self, value: np.ndarray, slope: np.ndarray) -> Score:
-        return self.penalty(value), slope.ravel() - self.precision.ravel() * value.ravel()
+        distances = fast.subtract_row(value @ self.root, -self.shift)
+        pull = distances @ self.root.T
+        return -0.5 * fast.dot(distances, distances), slope.ravel() - pull.ravel()
 
     def clip(self, proposal: np.ndarray, anchor: np.ndarray) -> np.ndarray:
         return proposal
+
+    def near(self, value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log prior's slope, and its curvature in every row."""
+        return -(value @ self.root + self.shift) @ self.root.T, self.precision
+
+    def step(self, value: np.ndarray, slope: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+        """The M step where Q is quadratic, with a ``curvature`` (K, entries, entries) at value."""
+        pull, precision = self.near(value)
+        return np.linalg.solve(curvature + precision, (slope + pull)[..., None])[..., 0]
 
 
 @portable
@@ -73,10 +101,13 @@ class Positive(NamedTuple):
 
     def mode(self, counts: np.ndarray, exposure: np.ndarray) -> np.ndarray:
         """The M step where Q is ``counts * log(x) - exposure * x``, for x = ``value ** power``."""
-        if (n_copies := len(counts) // len(self.counts)) > 1:  # shared by all classes
+        least, n_copies = self.least, len(counts) // len(self.counts)
+        if self.floor:  # it has no coordinate itself, so stay about a standard error above it
+            least = self.floor * (1 + (2 * counts.sum()) ** -0.5)
+        if n_copies > 1:  # shared by all classes
             counts, exposure = counts.sum(axis=0), exposure.sum(axis=0)
         top, bottom = (counts + self.counts, exposure + self.rate)[:: int(self.power)]
-        return np.maximum(top / (bottom + LEAST_COUNT), self.least).repeat(n_copies, axis=0)
+        return np.maximum(top / (bottom + LEAST_COUNT), least).repeat(n_copies, axis=0)
 
 
 @portable
@@ -128,12 +159,12 @@ def normalised(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
 @portable
 class Logits(NamedTuple):
     """They sum to zero over classes, as do the ``contrasts``. One column has a Dirichlet prior on
-    its softmax, and several a normal one."""
+    its softmax, and several have that of ``lines``."""
 
     contrasts: np.ndarray
     n_inputs: int
     counts: float
-    precision: float
+    lines: Real
 
     def pack(self, value: np.ndarray) -> np.ndarray:
         return (self.contrasts.T @ value).ravel()
@@ -142,78 +173,18 @@ class Logits(NamedTuple):
         return self.contrasts @ theta.reshape(self.contrasts.shape[1], self.n_inputs)
 
     def penalty(self, value: np.ndarray) -> float:
-        flat = value.ravel()
         if self.n_inputs > 1:
-            return -0.5 * self.precision * fast.dot(flat, flat)
+            return self.lines.penalty(value)
+        flat = value.ravel()
         return self.counts * (flat.sum() - len(flat) * np.log(np.exp(flat).sum()))
 
     def pull_back(self, value: np.ndarray, slope: np.ndarray) -> Score:
-        pull = -self.precision * value.ravel()
-        if self.n_inputs == 1:
-            pull = self.counts * (1 - len(pull) * fast.softmax(value.copy())[0].ravel())
-        return self.penalty(value), self.pack((slope.ravel() + pull).reshape(value.shape))
+        if self.n_inputs > 1:
+            log_prior, total = self.lines.pull_back(value, slope)
+        else:
+            pull = self.counts * (1 - len(value) * fast.softmax(value.copy())[0].ravel())
+            log_prior, total = self.penalty(value), slope.ravel() + pull
+        return log_prior, self.pack(total.reshape(value.shape))
 
     def clip(self, proposal: np.ndarray, anchor: np.ndarray) -> np.ndarray:
         return proposal
-
-
-type Constraint = Real | Positive | Simplex | Logits
-
-
-class Stretch(NamedTuple):
-    """The coordinates of parameter ``place``. A shared one has one free row, and else all K."""
-
-    constraint: Constraint
-    place: int
-    start: int
-    stop: int
-    n_rows: int
-    n_classes: int
-
-
-@portable
-class Coordinates(NamedTuple):
-    """The kernel of a mixture's density: every parameter's stretch of one unconstrained vector."""
-
-    stretches: tuple[Stretch, ...]
-
-    def unpack(self, theta: np.ndarray) -> Arrays:
-        return fast.each(_unpack, self.stretches, theta)
-
-    def expect(self, params: Arrays, rows: Rows) -> tuple[float, list[np.ndarray]]:
-        """The log-likelihood, and by Fisher's identity its slope in every parameter."""
-        log_likelihood, gate, weighted, found = weigh(params, rows)
-        slopes = [gate[0] - gate[1]]
-        for own in fast.each(_slopes, found, weighted):
-            slopes += own
-        return log_likelihood, slopes
-
-    def score(self, theta: np.ndarray, params: Arrays, totals: tuple[float, list]) -> Score:
-        slope = np.empty(len(theta))
-        return totals[0] + sum(fast.each(_score, self.stretches, (params, totals[1], slope))), slope
-
-
-@portable
-def _slopes(found: tuple, weighted: np.ndarray) -> list[np.ndarray]:
-    return list(found[1].slopes(found[2], weighted, found[3]))
-
-
-@portable
-def _unpack(own: Stretch, theta: np.ndarray) -> np.ndarray:
-    value = own.constraint.unpack(theta[own.start : own.stop])
-    if len(value) == own.n_classes:
-        return value
-    return fast.scale_columns(np.ones((own.n_classes, value.size)), value.ravel())
-
-
-@portable
-def _score(own: Stretch, shared: tuple[Arrays, list[np.ndarray], np.ndarray]) -> float:
-    params, slopes, total = shared
-    slope = slopes[own.place]
-    for k in range(own.n_rows, len(slope)):  # a shared parameter moves in every class
-        fast.add_into(slope[:1], slope[k : k + 1])
-    value = params[own.place][: own.n_rows]
-    log_prior, slope = own.constraint.pull_back(value, slope[: own.n_rows])
-    for index in range(len(slope)):
-        total[own.start + index] = slope[index]
-    return log_prior
