@@ -12,7 +12,7 @@ from scipy import special, stats
 
 import bayes_models as bm
 
-pytestmark = pytest.mark.filterwarnings("ignore:Numba will use object mode")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Numba will use object mode")]
 QUIET = {"random_state": 0, "progressbar": False}
 
 

@@ -11,6 +11,7 @@ from cases import case, every_case, rows_of, with_holes
 from numpy.testing import assert_allclose
 from scipy import special
 
+import bayes_models as bm
 from bayes_models.inference.fit import Sampled
 from bayes_models.inputs.data import Given
 from bayes_models.numerics.tuples import stack
@@ -179,3 +180,14 @@ def test_arviz_reads_the_whole_object(name):
         table.loc[shared, ["prior", "likelihood"]], ours.loc[shared].iloc[:, :2], atol=1e-6
     )
     assert len(shared) > 0 or name == "bernoulli-one"
+
+
+def test_a_graph_keeps_the_digits_of_its_lines_or_is_refused():
+    rng = np.random.default_rng(0)
+    years, y = rng.uniform(1990, 2020, 80), rng.normal(size=80)
+    model = bm.RegressionMixture(1, degree=3).fit(years, y)
+    graph = model.to_pymc()
+    graph = pm.do(graph, {rv.name: model._fit.estimates[rv.name] for rv in graph.free_RVs})
+    assert graph.observedlogp.eval(**INTERPRETED) == pytest.approx(model.log_likelihood_, abs=1e-5)
+    with pytest.raises(ValueError, match="Centre the columns"):
+        model.set_params(degree=7).fit(years, y).to_pymc()

@@ -61,6 +61,7 @@ def test_one_class_has_the_exact_beta_posterior(carcinoma):
 
 
 @tolerates_warnings
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["bernoulli-holes", "regression", "ppca"])
 def test_a_plain_pm_sample_agrees_with_the_default(name):
     model, data = case(name)

@@ -100,6 +100,7 @@ def test_a_mixtures_mode_and_errors_are_those_of_its_density():
     assert_allclose(np.diag(np.linalg.inv(optimize.approx_fprime(theta, slope, 1e-4))), se**2, 0.02)
 
 
+@pytest.mark.slow
 def test_nuts_follows_bounded_priors():
     """The posterior piles up against both bounds. Quadrature gives its moments."""
     prior = {
@@ -169,6 +170,7 @@ def test_the_graph_has_the_stated_marginal_and_leaves_the_others_theirs():
     assert default[:, 1].std() == pytest.approx(sd, rel=0.06)
 
 
+@pytest.mark.slow
 def test_maximum_likelihood_leaves_them_to_the_posterior():
     prior = {
         "coef[age]": Prior("Uniform", lower=-1, upper=0.004),

@@ -133,8 +133,9 @@ def test_the_density_handed_to_nuts_is_the_graphs(name):
     assert scores[0][1] @ direction == pytest.approx(expected, rel=1e-4, abs=1e-2)
 
 
-# Each shape of stated priors is a compile of its own. test_stated_priors.py samples a regression's.
-@pytest.mark.parametrize("name", [n for n in CASES if n == "ppca-stated" or "stated" not in n])
+@pytest.mark.parametrize(  # each shape of stated priors is a compile of its own
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * ("stated" in n)) for n in CASES]
+)
 def test_the_compiled_density_is_the_interpreted_one(name):
     t = tie(name)
     density = t.model.density(t.point, "posterior")

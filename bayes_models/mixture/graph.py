@@ -19,6 +19,8 @@ from bayes_models.support.aliases import Rng, Tensor
 
 type Variables = Mapping[str, Tensor]
 
+_MOST_ROUNDING = 1e-5  # of a line, in sds of y; more would roughen the density that NUTS follows
+
 
 def add_priors(model: MixtureSteps) -> dict[str, Tensor]:
     variables = dict[str, Tensor]()
@@ -35,6 +37,7 @@ def add_priors(model: MixtureSteps) -> dict[str, Tensor]:
 def add_mixture(model: Model, steps: MixtureSteps, name: str, inputs: Inputs) -> None:
     """``name`` is that of the observed variable. ``responsibilities`` are named for a user's own
     likelihood to read, but no sampler records them."""
+    _check_digits(steps, inputs)
     data = add_data(inputs, model.coords())
     observed, variables = data.pop(f"{name}_observed"), add_priors(steps)
     rows, graph = Likelihood(steps, tuple(data)), pm.modelcontext(None)
@@ -47,6 +50,21 @@ def add_mixture(model: Model, steps: MixtureSteps, name: str, inputs: Inputs) ->
     shares = pt.special.softmax(rows.log_joint(observed, variables, data), axis=-1)
     dims = graph.named_vars_to_dims[observed.name][0], CLASS
     graph.add_named_variable(shares.copy(graph.name_for("responsibilities")), dims)
+
+
+def _check_digits(model: MixtureSteps, inputs: Inputs) -> None:
+    """In the user's units, a line is a sum of terms that may cancel."""
+    for place, each in enumerate(model.components):
+        prior, terms = each.parameters[0].prior, inputs.arrays.get(model.terms_name(place))
+        if terms is not None and isinstance(prior, Normal) and prior.units:
+            sizes = np.abs(prior.units.matrix)
+            largest = (np.abs(terms[1]) @ sizes[1:, 1:].T).max(initial=0) / sizes[0, 0]
+            if largest * np.finfo(float).eps > _MOST_ROUNDING:
+                raise ValueError(
+                    "The graph holds coefficients in your units, and with these terms they cancel "
+                    "beyond float64's digits. Centre the columns that lie far from zero, or lower "
+                    "degree. sample_posterior's default sampler needs neither."
+                )
 
 
 @dataclass(frozen=True)
