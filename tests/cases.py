@@ -197,15 +197,6 @@ def _table():
 
 CASES = _table()
 every_case = pytest.mark.parametrize("name", CASES)
-# One of each shape of graph. Compiling takes seconds, so the others run in PyTensor's interpreter.
-COMPILED_GRAPHS = [
-    "bernoulli-holes-grouped",
-    "categorical",
-    "regression-tied",
-    "experts-grouped",
-    "ppca",
-    "ard-holes",
-]
 ONE_PER_FAMILY = [
     "bernoulli-holes",
     "categorical-holes-covariates",
@@ -216,8 +207,10 @@ ONE_PER_FAMILY = [
 ]
 
 
-def back_end(name):
-    return {} if name in COMPILED_GRAPHS else {"mode": "FAST_COMPILE"}
+def every_case_but_quick_for(*quick):
+    """For a test that takes seconds a case. ``pytest -m slow`` runs the rest."""
+    cases = [pytest.param(name, marks=[] if name in quick else pytest.mark.slow) for name in CASES]
+    return pytest.mark.parametrize("name", cases)
 
 
 def case(name, **options):

@@ -145,6 +145,27 @@ def test_a_hierarchical_prior_across_classes():
     assert_allclose(draws["coef"], draws["slope"])
 
 
+def test_an_outcome_of_pcas_scores_turns_with_the_loadings():
+    """Supervised PCA. An outcome's covariance with the columns does not depend on the rotation."""
+    rng = np.random.default_rng(0)
+    scores, loadings, effect = rng.normal(size=(300, 2)), rng.normal(0, 2, (5, 2)), [1, -2]
+    X, y = rng.normal(scores @ loadings.T, 0.5), rng.normal(scores @ effect, 0.5)
+    model = bm.ProbabilisticPCA(2, **QUIET).fit(X)
+    with model.to_pymc() as graph:
+        W, noise = graph["loadings"], graph["noise_variance"]
+        inverse = pm.math.matrix_inverse(W.T @ W + noise * np.eye(2))
+        slope, spread = pm.Normal("slope", 0, 3, dims="latent"), pm.HalfNormal("spread", 2)
+        mean = (X - graph["center"]) @ W @ inverse @ slope
+        sd = (spread**2 + noise * slope @ inverse @ slope) ** 0.5
+        pm.Normal("y", mean, sd, observed=y, dims="row")
+    post = model.sample_posterior(graph=graph)
+    draws = post.idata["posterior"]
+    assert post.diagnose().ok
+    assert (post.raw["posterior"]["slope"].std(["chain", "draw"]) > 1).all()
+    assert (draws["slope"].std(["chain", "draw"]) < 0.15).all()
+    assert covers(xr.dot(draws["loadings"], draws["slope"], dim="latent"), loadings @ effect)
+
+
 def test_a_class_with_a_fixed_probability():
     """The small class says yes to all but by slips. It is the graph's first, and EM's last."""
     rng = np.random.default_rng(0)

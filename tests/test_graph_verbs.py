@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from cases import case, every_case, rows_of, with_holes
+from cases import ONE_PER_FAMILY, case, every_case, every_case_but_quick_for, rows_of, with_holes
 from numpy.testing import assert_allclose
 from scipy import special
 
@@ -21,13 +21,21 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore::bayes_models.ModelWarning", "ignore:Numba will use object mode"
 )
 N_DRAWS, INTERPRETED = 40, {"mode": "FAST_COMPILE"}
-COMPILED = ["bernoulli-holes-grouped", "experts-grouped"]
+# Compiling takes many seconds, so one of each shape of graph stands for the rest.
+SHAPES = [
+    "bernoulli-holes-grouped",
+    "categorical",
+    "regression-tied",
+    "experts-grouped",
+    "ard-holes",
+]
+one_per_family = every_case_but_quick_for(*ONE_PER_FAMILY)
 
 
 class Trial:
     """A fit to weighted rows with missing cells, its graph, and a posterior of draws around it."""
 
-    def __init__(self, name):
+    def __init__(self, name, back_end=INTERPRETED):
         model, data = case(name)
         rng, X = np.random.default_rng(0), data["X"]
         if "y" not in data and not np.isnan(X).any():
@@ -36,7 +44,7 @@ class Trial:
         self.rows = rows_of(data | {"X": X}, seen)
         self.weights = rng.integers(1, 4, seen.sum())
         self.model = model.fit(**self.rows, sample_weight=self.weights)
-        self.options = {"compile_kwargs": {} if name in COMPILED else INTERPRETED}
+        self.options = {"compile_kwargs": back_end}
         self.name, self.is_grouped = "y" if "y" in data else "X", "groups" in data
         fit, blocks, coded = model._for_sampling(Given(), 0)
         density = fit.model.density(point := fit.point_on(blocks), "posterior")
@@ -101,9 +109,12 @@ def test_posterior_draws_score_and_predict(name):
     t.assert_like_the_librarys(t.replicates(t.graph), t.rows)
 
 
-@every_case
+@one_per_family
 def test_new_rows(name):
-    t = trial(name)
+    check_new_rows(trial(name))
+
+
+def check_new_rows(t):
     graph, rows = t.model.to_pymc(), rows_of(t.rows, np.arange(70, 10, -1))
     t.model.set_data(graph, **rows)
     assert_allclose(t.scores(graph), t.expected_scores(rows), rtol=1e-8)
@@ -124,6 +135,19 @@ def test_do_and_observe_reach_the_likelihood(name):
     assert_allclose(found, t.expected_scores(t.rows, t.weights, t.model), rtol=1e-8)
 
 
+@one_per_family
+def test_an_intervention_leaves_the_other_draws_as_they_are(name):
+    """Against the library's predictions from draws in which that variable is fixed."""
+    t = trial(name)
+    fixed = next(rv.name for rv in t.graph.free_RVs if rv.name not in {"weights", "alpha"})
+    idata = t.post.idata.copy(deep=True)
+    idata["posterior"][fixed].data[:] = value = t.model._fit.estimates[fixed]
+    expected = t.model.align(idata)
+    for verb in pm.do, pm.observe:
+        found = t.scores(verb(t.graph, {fixed: value}))
+        assert_allclose(found, t.expected_scores(t.rows, t.weights, expected), rtol=1e-8)
+
+
 @every_case
 def test_prior_predictive_draws_fill_every_observed_cell(name):
     t = trial(name)
@@ -133,10 +157,22 @@ def test_prior_predictive_draws_fill_every_observed_cell(name):
     assert np.isfinite(prior["prior_predictive"][t.name].to_numpy()[..., ~np.isnan(observed)]).all()
 
 
-@pytest.mark.parametrize("name", ["categorical", "regression-grouped", "experts", "ard-holes"])
+@every_case_but_quick_for("categorical", "regression-grouped", "ard-holes")
 def test_pymcs_own_sampler_scores_its_draws_as_the_library_does(name):
-    t, short = trial(name), {"tune": 1, "chains": 1, "nuts": {"max_treedepth": 1}, "quiet": True}
-    options = {"model": t.graph, "compile_kwargs": INTERPRETED, "progressbar": False}
+    check_sampling(trial(name))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SHAPES)
+def test_the_default_back_end_agrees(name):
+    t = Trial(name, back_end={})
+    check_sampling(t)
+    check_new_rows(t)
+
+
+def check_sampling(t):
+    short = {"tune": 1, "chains": 1, "nuts": {"max_treedepth": 1}, "quiet": True}
+    options = {"model": t.graph, "progressbar": False, **t.options}
     idata = pm.sample(4, nuts_sampler="pymc", random_seed=0, **short, **options)
     ours = t.model.align(idata).idata["log_likelihood"][t.name].sum().item()
     theirs = pm.compute_log_likelihood(idata, **options)["log_likelihood"][t.name].sum().item()
@@ -167,7 +203,7 @@ def test_a_picture_shows_the_variables_that_users_read(name):
         assert f"{variable.name} -> {'loadings' if variable.name == 'alpha' else t.name}" in source
 
 
-@every_case
+@one_per_family
 def test_arviz_reads_the_whole_object(name):
     t = trial(name)
     whole = t.post.to_idata()
@@ -180,6 +216,38 @@ def test_arviz_reads_the_whole_object(name):
         table.loc[shared, ["prior", "likelihood"]], ours.loc[shared].iloc[:, :2], atol=1e-6
     )
     assert len(shared) > 0 or name == "bernoulli-one"
+
+
+def test_arviz_compares_and_plots_the_prior():
+    posts = {name: trial(name).post for name in ("regression", "experts")}
+    table = az.compare({name: post.to_idata() for name, post in posts.items()}, round_to="none")
+    for name, post in posts.items():
+        assert table.loc[name, "elpd"] == pytest.approx(post.loo().elpd, abs=0.1)
+    figure = az.plot_prior_posterior(posts["experts"].to_idata(), var_names="sigma").viz["figure"]
+    assert [len(axes.lines) for axes in figure.item().axes] == [2, 2]
+
+
+def test_a_graph_of_other_rows_or_columns_is_refused():
+    t = trial("regression-grouped")
+    graph, rows = t.model.to_pymc(), rows_of(t.rows, np.arange(20))
+    with pytest.raises(ValueError, match="groups"):
+        t.model.set_data(graph, rows["X"], rows["y"])
+    with pytest.raises(ValueError, match="has fixed the values"):
+        t.model.set_data(pm.observe(graph, {"y": graph["y_observed"].get_value()}), **rows)
+    t.model.set_data(graph, **rows)
+    with pytest.raises(ValueError, match="not those of these rows"):
+        t.model.sample_posterior(graph=graph)
+    with pytest.raises(ValueError, match="another model, or from other columns"):
+        t.model.sample_posterior(graph=trial("experts").graph)
+    with pytest.raises(ValueError, match="no observed variable from to_pymc"):
+        t.model.sample_posterior(graph=pm.Model())
+
+
+def test_a_users_data_are_kept_whatever_their_names():
+    t = trial("regression")
+    idata = t.post.idata.copy(deep=True)
+    idata["constant_data"]["terms_of_trade"] = ("year", [1.0, 2.0])
+    assert list(t.model.align(idata).idata["constant_data"]["terms_of_trade"]) == [1, 2]
 
 
 def test_a_graph_keeps_the_digits_of_its_lines_or_is_refused():

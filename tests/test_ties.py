@@ -8,7 +8,15 @@ import numba
 import numpy as np
 import pymc as pm
 import pytest
-from cases import CASES, back_end, case, estimates, every_case, fitted, rows_of
+from cases import (
+    ONE_PER_FAMILY,
+    case,
+    estimates,
+    every_case,
+    every_case_but_quick_for,
+    fitted,
+    rows_of,
+)
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -36,7 +44,7 @@ class Tie:
         maximised = graph.logp(graph.observed_RVs + used, jacobian=False)
         terms = [graph.observedlogp, maximised, graph.logp()]
         self._terms = pm.compile(
-            graph.value_vars, terms, on_unused_input="ignore", **back_end(name)
+            graph.value_vars, terms, on_unused_input="ignore", mode="FAST_COMPILE"
         )
         self.view = GraphView(graph)
 
@@ -133,9 +141,7 @@ def test_the_density_handed_to_nuts_is_the_graphs(name):
     assert scores[0][1] @ direction == pytest.approx(expected, rel=1e-4, abs=1e-2)
 
 
-@pytest.mark.parametrize(  # each shape of stated priors is a compile of its own
-    "name", [pytest.param(n, marks=[pytest.mark.slow] * ("stated" in n)) for n in CASES]
-)
+@every_case_but_quick_for(*ONE_PER_FAMILY)
 def test_the_compiled_density_is_the_interpreted_one(name):
     t = tie(name)
     density = t.model.density(t.point, "posterior")

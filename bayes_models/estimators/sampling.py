@@ -177,13 +177,14 @@ class LatentModel[P: Posterior](Estimator):
         point = fit.point_on(blocks)
         assert point is not None
         if graph is None:
-            sampled = own_draws.adopt(fit, point, idata)
+            sampled = own_draws.adopt(fit, point, data, idata)
         else:
             from bayes_models.posterior.graph_draws import adopt
             from bayes_models.posterior.graph_view import GraphView
 
-            (view := GraphView(graph)).check_holds(fit.model, in_memory(data, "A PyMC graph"))
-            sampled = adopt(fit, point, blocks, view, idata)
+            data = in_memory(data, "A PyMC graph")
+            (view := GraphView(graph)).check_holds(fit.model, data)
+            sampled = adopt(fit, point, blocks, data, view, idata)
         return self._posterior_type._aligned(fit, blocks, data, sampled)._with_warning()
 
     def prior_predictive(

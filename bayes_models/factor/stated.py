@@ -15,7 +15,7 @@ from bayes_models.priors.base import ParameterPrior
 from bayes_models.priors.constraints import Constraint, Positive, Real
 from bayes_models.priors.normal import Affine, Normal
 from bayes_models.priors.positive import Gamma, Precision
-from bayes_models.priors.prior import Stated, check_variables, statements
+from bayes_models.priors.prior import Stated, check_variables, stated_on, statements
 
 _WHOLE = {"": np.array([0])}
 
@@ -37,7 +37,7 @@ class StatedPriors:
 
     @cached_property
     def center(self) -> Normal | None:
-        if not self._names("center"):
+        if not stated_on(self.stated, ["center"]):
             return None
         same = np.eye(size := len(self.origin))
         units = Affine(self.scale * same, same / self.scale, self.origin, np.ones(size, bool))
@@ -64,12 +64,9 @@ class StatedPriors:
             return float(normal[1][0, 0]) / self.scale
         return None
 
-    def _names(self, *variables: str) -> bool:
-        return any(key.partition("[")[0] in variables for key, _ in self.stated)
-
     @property
     def move_the_estimate(self) -> bool:
-        return self._names("center", "noise_variance", "loadings")
+        return bool(stated_on(self.stated, ["center", "noise_variance", "loadings"]))
 
     def check(self, ard: bool) -> None:
         check_variables(self.stated, ["center", "alpha" if ard else "loadings", "noise_variance"])
@@ -86,12 +83,10 @@ class StatedPriors:
     def for_estimate(self) -> tuple[Real, Positive]:
         """The constraints on the center and on the noise, flat unless they are stated."""
         center: Constraint = Real(np.zeros((len(self.origin), 1)), np.zeros(1), np.zeros((0, 0)))
-        noise = (self.noise or Precision(np.ones(1), np.ones(1))).under(
-            "map" if self.noise else "ml", 1
-        )
-        return cast(Real, self.center.under("map", 1) if self.center else center), cast(
-            Positive, noise
-        )
+        center = self.center.under("map", 1) if self.center else center
+        flat = Precision(np.ones(1), np.ones(1))
+        noise = self.noise.under("map", 1) if self.noise else flat.under("ml", 1)
+        return cast(Real, center), cast(Positive, noise)
 
     def ridged(self, params: Params) -> Params:
         """With the variance of each column of W, as under ARD."""
@@ -112,13 +107,10 @@ class StatedPriors:
         """The center, then W, then the noise, each given the others."""
         (center, noise), start = self.for_estimate, self.ridged(params)
         if self.center:
-            with_one = np.broadcast_to(
-                stats.moments[:, -1], (len(params.mean), len(start.loadings) + 1)
-            )
-            curvature, slope = (
-                np.diag(with_one[:, -1]) / params.noise,
-                stats.mean_slope / params.noise,
-            )
+            shape = len(params.mean), len(start.loadings) + 1
+            with_one = np.broadcast_to(stats.moments[:, -1], shape)
+            curvature = np.diag(with_one[:, -1]) / params.noise
+            slope = stats.mean_slope / params.noise
             (step,) = center.step(params.mean[None], slope[None], curvature[None])
             squares = stats.squares + step @ (with_one[:, -1] * step - 2 * stats.mean_slope)
             slopes = stats.loadings_slope - with_one[:, :-1].T * step
@@ -137,15 +129,11 @@ class StatedPriors:
 
     def holds(self, params: Params) -> dict[str, np.ndarray]:
         """A word on each entry of a variable that its prior holds in place."""
-        center, (of_center, of_noise) = self.center, self.for_estimate
-        found = (
-            {"center": center.holds(of_center, params.mean[None])[0]}
-            if center and center.others
-            else {}
-        )
-        if self.noise and (
-            word := self.noise.holds(of_noise, np.full((1, 1), params.noise)).item()
-        ):
+        (center, noise), found = self.for_estimate, {}
+        if self.center and self.center.others:
+            found["center"] = self.center.holds(center, params.mean[None])[0]
+        variance = np.full((1, 1), params.noise)
+        if self.noise and (word := self.noise.holds(noise, variance).item()):
             found["noise_variance"] = np.array(word)
         return found
 
@@ -168,10 +156,8 @@ class StatedPriors:
             noise = (self.noise or _half_normal(self.sds[2])).under(target, 1)
             scales = self.alpha.under(target, n_scales) if self.alpha else scales
         flat = setup._replace(mean_precision=0.0, noise_precision=0.0, scale_precision=0.0)
-        kernel, origin = (
-            WithPriors(flat._replace(jacobian=0.0), center, noise, scales),
-            density.origin.copy(),
-        )
+        kernel = WithPriors(flat._replace(jacobian=0.0), center, noise, scales)
+        origin = density.origin.copy()
         origin[:size] = setup.basis @ center.pack(params.mean[None])
         origin[size * (setup.n_columns + 1)] = noise.pack(np.full((1, 1), params.noise))[0]
         return replace(density, kernel=kernel, origin=origin)
@@ -202,11 +188,8 @@ class WithPriors(NamedTuple):
 
     def score(self, theta: np.ndarray, params: Params, stats: Stats) -> Score:
         value, slope = self.setup.score(theta, params, stats)
-        basis, size, at = (
-            self.setup.basis,
-            len(params.mean),
-            len(params.mean) + params.loadings.size,
-        )
+        basis, size = self.setup.basis, len(params.mean)
+        at = size + params.loadings.size
         of_mean = (slope[:size] @ basis).reshape(1, size)
         of_center, pulled = self.center.pull_back(params.mean.reshape(1, size), of_mean)
         slope[:size] = basis @ pulled

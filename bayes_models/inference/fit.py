@@ -171,9 +171,14 @@ class Extension:
     notes: tuple[str, ...] = ()
 
     @property
+    def had_graph(self) -> bool:
+        return bool(self.lines)
+
+    @property
     def unscored(self) -> str:
         """Why there is no LOO, if the graph observed more than the model's own data."""
-        if self.lines or "log_likelihood" in self.groups or "observed_data" not in self.groups:
+        is_scored = self.had_graph or "log_likelihood" in self.groups
+        if is_scored or "observed_data" not in self.groups:
             return ""
         return (
             f"Your graph also observes {listing(self.groups['observed_data'].data_vars)}, but its "

@@ -184,10 +184,8 @@ class Data(NamedTuple):
 
     def labelled(self, chunk: Chunk) -> Self:
         """By the rows of the ``chunk`` that these were coded from."""
-        X, groups = (
-            chunk.X,
-            None if chunk.groups is None else plain_labels(pd.Index(chunk.groups.column(0))),
-        )
+        X = chunk.X
+        groups = None if chunk.groups is None else plain_labels(pd.Index(chunk.groups.column(0)))
         rows = plain_labels(X.cells.index) if X.is_frame else np.asarray(X.row_numbers)
         return self._replace(row_labels=rows, group_labels=groups)
 

@@ -152,11 +152,8 @@ class Groups:
         return prior_draws(self.model, N_PRIOR_DRAWS, self.fit.outcome.seed)
 
     def _of_rows(self, data: Data, wanted: Collection[str]) -> dict[str, Dataset]:
-        model, n_chains, rng = (
-            self.model,
-            self.draws.sampled.n_chains,
-            own_stream(self.fit.outcome.seed),
-        )
+        model, n_chains = self.model, self.draws.sampled.n_chains
+        rng = own_stream(self.fit.outcome.seed)
         (name, observed), inputs = model.observed(data), model.inputs(data).arrays
         del inputs[f"{name}_observed"]
         dims, constants = {n: a[0] for n, a in inputs.items()}, {n: a[1] for n, a in inputs.items()}

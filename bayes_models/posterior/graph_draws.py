@@ -6,7 +6,6 @@ from itertools import chain, combinations, islice
 
 import numpy as np
 import pymc as pm
-import xarray as xr
 from pytensor.graph import ancestors
 from scipy import stats
 
@@ -14,7 +13,9 @@ from bayes_models.em.climb import Point, Rows
 from bayes_models.inference.fit import Extension, Fit, Sampled
 from bayes_models.inference.model import CLASS, Model, Named
 from bayes_models.inputs.blocks import Blocks
+from bayes_models.inputs.data import Data
 from bayes_models.posterior import own_draws
+from bayes_models.posterior.arviz_groups import labelled
 from bayes_models.posterior.checks import N_PRIOR_DRAWS
 from bayes_models.posterior.graph_view import GraphView, Values
 from bayes_models.posterior.own_draws import Axes, turned
@@ -28,7 +29,7 @@ _is_same = partial(np.allclose, rtol=1e-8, atol=1e-6)  # of two log densities
 
 
 def adopt(
-    fit: Fit, point: Point, blocks: Blocks[Rows], view: GraphView, idata: DataTree
+    fit: Fit, point: Point, blocks: Blocks[Rows], data: Data, view: GraphView, idata: DataTree
 ) -> Sampled:
     """The user's variables are moved with the model's, unless the graph is not symmetric."""
     model, graph, posterior = fit.model, view.graph, idata["posterior"].to_dataset()
@@ -44,14 +45,16 @@ def adopt(
         moved = {
             name: turned(a, axes.get(name, ()), turns, model.permutes) for name, a in free.items()
         }
-        derived = _at_each(view, moved).derived if derived else derived
+        if derived and not all(np.array_equal(moved[name], free[name]) for name in free):
+            derived = _at_each(view, moved).derived
 
     def label(values: Named, n_chains: int = n_chains) -> Dataset:
         return _dataset(view, values, n_chains)
 
     theirs = [rv.name for rv in graph.free_RVs if not view.is_ours(rv)]
     in_likelihood = {each.name for each in view.pointwise}
-    groups = own_draws.carried_over(model, view.prefix, _data_of(view)) | {
+    held = pm.to_inference_data(prior={}, model=graph)
+    groups = own_draws.carried_over(model, data, view.prefix, held) | {
         "posterior": label({name: moved[name] for name in theirs} | derived),
         "raw": label({name: free[name] for name in theirs} | found.derived),
         "log_prior": label({n: a for n, a in found.terms.items() if n not in in_likelihood}),
@@ -59,10 +62,8 @@ def adopt(
         "prior": label(_prior_draws(view, model, blocks), 1),
     }
     left_out = [each.name for each in graph.potentials if each.name not in in_likelihood]
-    notes = [f"LOO takes the potential(s) {listing(left_out)} for part of the prior."] * bool(
-        left_out
-    )
-    facts = view.prefix, tuple(view.words()), asymmetry, tuple(notes)
+    note = f"LOO takes the potential(s) {listing(left_out)} for part of the prior."
+    facts = view.prefix, tuple(view.words()), asymmetry, (note,) if left_out else ()
     extension = Extension({name: each for name, each in groups.items() if each.data_vars}, *facts)
     return Sampled(draws, own_draws.stats_of(idata), n_chains, {}, extension)
 
@@ -99,10 +100,11 @@ def _symmetry(view: GraphView, model: Model, free: Named) -> tuple[Axes, str]:
         ]
     tested = np.linspace(0, len(next(iter(free.values()))) - 1, _N_TESTED).astype(int)
     some, reasons = {name: values[tested] for name, values in free.items()}, list[list[str]]()
+    before = _at_each(view, some)
     subsets = chain.from_iterable(combinations(guesses, n) for n in range(len(guesses) + 1))
     for chosen in islice(subsets, _MOST_GUESSES):
         axes = {n: (*at, *(axis for name, axis in chosen if name == n)) for n, at in named.items()}
-        reasons.append(list(dict.fromkeys(_changes(view, model, some, axes, size))))
+        reasons.append(list(dict.fromkeys(_changes(view, model, some, before, axes))))
         if not reasons[-1]:
             return axes, ""
     action = "relabelled" if model.permutes else "rotated"
@@ -110,10 +112,12 @@ def _symmetry(view: GraphView, model: Model, free: Named) -> tuple[Axes, str]:
     return {}, f"{listing(fewest)} would differ if the components were {action}"
 
 
-def _changes(view: GraphView, model: Model, free: Named, axes: Axes, size: int) -> Iterator[str]:
+def _changes(
+    view: GraphView, model: Model, free: Named, before: Values, axes: Axes
+) -> Iterator[str]:
     """The variables that do not follow a turn of the classes, or else the terms that it changes.
     A swap and a cycle generate every relabelling."""
-    before, same, dims = _at_each(view, free), np.eye(size), model.dims()
+    same, dims = np.eye(size := len(model.coords()[CLASS])), model.dims()
     turns: Sequence = [same[[1, 0, *range(2, size)]], np.roll(same, 1, axis=0)] if size > 1 else []
     if not model.permutes and size:
         turns = [*turns, -same, *stats.ortho_group.rvs(size, 2, 0).reshape(-1, size, size)]
@@ -154,22 +158,13 @@ def _prior_draws(view: GraphView, model: Model, blocks: Blocks[Rows]) -> Named:
     return theirs | {view.prefix + name: values for name, values in ours.items()}
 
 
-def _data_of(view: GraphView) -> DataTree:
-    return pm.to_inference_data(prior={}, model=view.graph)
-
-
 def _dataset(view: GraphView, values: Named, n_chains: int) -> Dataset:
     """With the graph's dims. A density has only the first few of its variable's."""
-    ours = {view.prefix + name: dims for name, dims in view.origin.model.dims().items()}
-    known, coords = (
-        ours | view.graph.named_vars_to_dims,
-        view.origin.model.coords() | view.graph.coords,
-    )
-    variables = {}
+    model, dims = view.origin.model, {}
+    known = {view.prefix + name: own for name, own in model.dims().items()}
+    known |= view.graph.named_vars_to_dims
     for name, array in values.items():
-        dims = [*known.get(name, ()), *[None] * array.ndim][: array.ndim - 1]
-        dims = [dim or f"{name}_dim_{axis}" for axis, dim in enumerate(dims)]
-        by_chain = array.reshape(n_chains, len(array) // n_chains, *array.shape[1:])
-        variables[name] = ("chain", "draw", *dims), by_chain
-    sizes = (found := xr.Dataset(variables)).sizes.items()
-    return found.assign_coords({dim: list(coords.get(str(dim)) or range(n)) for dim, n in sizes})
+        own = [*known.get(name, ()), *[None] * array.ndim][: array.ndim - 1]
+        dims[name] = tuple(dim or f"{name}_dim_{axis}" for axis, dim in enumerate(own))
+    theirs = {dim: list(labels) for dim, labels in view.graph.coords.items() if labels}
+    return labelled(values, dims, model.coords() | theirs, n_chains)

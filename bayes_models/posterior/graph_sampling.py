@@ -68,10 +68,8 @@ def _matcher(view: GraphView) -> Callable[[Named, Named], Named]:
     targets, units = ([pt.tensor(shape=(None,) * each.ndim) for each in made] for _ in range(2))
     misses = (((a - b) / c) ** 2 for a, b, c in zip(made, targets, units, strict=True))
     loss = sum(each.sum() for each in misses) / 2 - graph.logp(view.upstream)
-    inputs, outputs = (
-        [*graph.value_vars, *targets, *units],
-        [loss, *cast(list, pt.grad(loss, moved))],
-    )
+    inputs = [*graph.value_vars, *targets, *units]
+    outputs = [loss, *cast(list, pt.grad(loss, moved))]
     function = pm.compile(inputs, outputs, on_unused_input="ignore", mode="FAST_COMPILE")
 
     def matched(ours: Named, nearby: Named) -> Named:

@@ -49,11 +49,8 @@ class GraphView:
     @cached_property
     def reads(self) -> dict[str, Tensor]:
         """What stands for each of the model's own variables."""
-        dims, inputs = (
-            self.origin.model.dims(),
-            self.observed.owner.op.dist_params(self.observed.owner),
-        )
-        found = dict(zip(self.origin.reads, inputs, strict=False))
+        dims, node = self.origin.model.dims(), self.observed.owner
+        found = dict(zip(self.origin.reads, node.op.dist_params(node), strict=False))
         for name, variable in found.items():  # PyMC pads each with an axis for the rows
             padded = variable.ndim > len(dims[name])
             found[name] = variable.owner.inputs[0] if padded else variable
@@ -70,10 +67,8 @@ class GraphView:
         for name, (_, values) in model.inputs(data).arrays.items():
             held = self.graph[self.prefix + name]
             held = self.graph.rvs_to_values[self.observed] if name.endswith("_observed") else held
-            found, size = (
-                held.eval(mode="FAST_COMPILE"),
-                np.abs(np.nan_to_num(values)).max(initial=0),
-            )
+            found = held.eval(mode="FAST_COMPILE")
+            size = np.abs(np.nan_to_num(values)).max(initial=0)
             if found.shape != values.shape or not np.allclose(
                 found, values, 1e-9, 1e-12 * size, True
             ):
@@ -145,10 +140,8 @@ class GraphView:
 
     @cached_property
     def values_at(self) -> Callable[[Mapping[str, np.ndarray]], Values]:
-        graph, theirs = (
-            self.graph,
-            [each for each in self.graph.deterministics if not self.is_ours(each)],
-        )
+        graph = self.graph
+        theirs = [each for each in graph.deterministics if not self.is_ours(each)]
         terms = [*graph.basic_RVs, *graph.potentials]
         logps = dict(zip(terms, graph.logp(terms, jacobian=False, sum=False), strict=True))
         named = [self.reads, {each.name: each for each in theirs}]

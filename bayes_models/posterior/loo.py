@@ -41,10 +41,8 @@ def own_loo(terms: Dataset, data: Data, relative_ess: float) -> LOO:
     other observation on its own."""
     labels, by_row, others = data.labels_of_units(), [], dict[str, pd.Series]()
     for name, variable in terms.data_vars.items():
-        values, dims = (
-            flat(variable),
-            [dim for dim in variable.dims if dim not in {"chain", "draw"}],
-        )
+        values = flat(variable)
+        dims = [dim for dim in variable.dims if dim not in {"chain", "draw"}]
         is_row = dims and (dims[0] == data.unit or str(dims[0]).startswith(f"{name}_dim_"))
         if is_row and values.shape[1] == len(labels):
             by_row.append(values.reshape(*values.shape[:2], -1).sum(axis=2))

@@ -16,7 +16,7 @@ from bayes_models.inputs.source import in_memory
 from bayes_models.numerics.tuples import leaves, size_of, stack
 from bayes_models.posterior import own_draws
 from bayes_models.posterior.settings import Settings
-from bayes_models.support.aliases import Graph
+from bayes_models.support.aliases import DataTree, Graph
 from bayes_models.support.memory import require_memory
 
 N_DRAWS = 1000  # in each of four chains, as in PyMC
@@ -47,14 +47,20 @@ def sample(
     with single_threaded_blas():
         density = fit.model.density(point, "posterior")
         problem = precondition(density, point, blocks)
-        return _with_retry(partial(_sample_density, density, problem, blocks), settings)
+        trace, used = _with_retry(partial(_sample_density, density, problem, blocks), settings)
+        thetas = _to_theta(problem, own_draws.flat(trace["posterior"].to_dataset()["x"]))
+        draws = stack([density.params_at(theta) for theta in thetas])
+    return Sampled(draws, own_draws.stats_of(trace), used.chains, used.recorded())
 
 
-def _with_retry(run: Callable[[Settings], Sampled], settings: Settings) -> Sampled:
-    sampled = run(settings)
-    if settings.target_accept is None and np.any(sampled.stats.get("diverging")):
+def _with_retry(
+    run: Callable[[Settings], tuple[DataTree, Settings]], settings: Settings
+) -> tuple[DataTree, Settings]:
+    """``run`` returns its trace, and the settings with its own defaults filled in."""
+    trace, used = run(settings)
+    if settings.target_accept is None and np.any(own_draws.stats_of(trace).get("diverging")):
         return run(replace(settings, target_accept=_ACCEPT_RETRY))
-    return sampled
+    return trace, used
 
 
 def _can_compile(blocks: LocalBlocks[Rows]) -> bool:
@@ -65,7 +71,7 @@ def _can_compile(blocks: LocalBlocks[Rows]) -> bool:
 
 def _sample_density(
     density: Density, problem: Problem, blocks: LocalBlocks, settings: Settings
-) -> Sampled:
+) -> tuple[DataTree, Settings]:
     import nutpie
 
     from bayes_models.posterior.native_density import compiled_model
@@ -94,9 +100,7 @@ def _sample_density(
         progress_bar=settings.progressbar,
         blocking=False,
     ).wait()  # unlike the blocking call, this lets Ctrl-C through instead of returning a stump
-    positions = trace.posterior["x"].to_numpy().reshape(settings.chains * settings.draws, -1)
-    draws = stack([density.params_at(theta) for theta in _to_theta(problem, positions)])
-    return Sampled(draws, own_draws.stats_of(trace), settings.chains, settings.recorded())
+    return trace, settings
 
 
 def precondition(density: Density, point: Point, blocks: LocalBlocks[Rows]) -> Problem:
@@ -160,16 +164,17 @@ def _sample_graph(
         view, fit.model, point, blocks, settings.seed, is_extended
     )
 
-    def run(settings: Settings) -> Sampled:
+    def run(settings: Settings) -> tuple[DataTree, Settings]:
         accept = settings.target_accept or _ACCEPT_CURVED
         settings = replace(settings, tune=settings.tune or _TUNE_GRAPH, target_accept=accept)
-        idata = graph_sampling.run(view, start, settings)
-        if idata["posterior"].sizes["draw"] < settings.draws:  # PyMC returns what it has
+        trace = graph_sampling.run(view, start, settings)
+        if trace["posterior"].sizes["draw"] < settings.draws:  # PyMC returns what it has
             raise KeyboardInterrupt
-        if is_extended:
-            sampled = graph_draws.adopt(fit, point, blocks, view, idata)
-            return sampled._replace(settings=settings.recorded())
-        draws = own_draws.read(fit, idata["posterior"].to_dataset())
-        return Sampled(draws, own_draws.stats_of(idata), settings.chains, settings.recorded())
+        return trace, settings
 
-    return _with_retry(run, settings)
+    trace, used = _with_retry(run, settings)
+    if is_extended:
+        sampled = graph_draws.adopt(fit, point, blocks, data, view, trace)
+        return sampled._replace(settings=used.recorded())
+    draws = own_draws.read(fit, trace["posterior"].to_dataset())
+    return Sampled(draws, own_draws.stats_of(trace), used.chains, used.recorded())

@@ -10,6 +10,7 @@ from bayes_models.em.climb import Params, Point
 from bayes_models.inference.fit import Extension, Fit, Sampled
 from bayes_models.inference.model import CLASS, Model, Named
 from bayes_models.inference.standard_errors import entry_labels
+from bayes_models.inputs.data import Data
 from bayes_models.support.aliases import Dataset, DataTree
 from bayes_models.support.options import listing
 
@@ -27,7 +28,7 @@ _ASSUMED = (
 )
 
 
-def adopt(fit: Fit, point: Point, idata: DataTree) -> Sampled:
+def adopt(fit: Fit, point: Point, data: Data | None, idata: DataTree) -> Sampled:
     """The user's other groups are kept, and their variables are moved with the model's."""
     model, posterior = fit.model, idata["posterior"].to_dataset()
     prefix = _prefix(fit, posterior)
@@ -38,20 +39,16 @@ def adopt(fit: Fit, point: Point, idata: DataTree) -> Sampled:
     name, dims = next((name, dims) for name, dims in ours.items() if CLASS in dims)
     own = posterior[name].transpose("chain", "draw", ...).dims[2:]
     dim = CLASS if CLASS in own else own[dims.index(CLASS)]
-    raw = posterior.drop_vars(ours)
-    raw, turns = (
-        _trimmed(raw.rename({dim: CLASS}) if dim in raw.dims else raw),
-        model.turns(draws, point),
-    )
+    raw, turns = posterior.drop_vars(ours), model.turns(draws, point)
+    raw = _trimmed(raw.rename({dim: CLASS}) if dim in raw.dims else raw)
 
     def moved(variable: "DataArray") -> "DataArray":
         variable = variable.transpose("chain", "draw", ...)
         axes = [axis for axis, each in enumerate(variable.dims[2:], 1) if each == CLASS]
-        return variable.copy(
-            data=turned(flat(variable), axes, turns, model.permutes).reshape(variable.shape)
-        )
+        values = turned(flat(variable), axes, turns, model.permutes)
+        return variable.copy(data=values.reshape(variable.shape))
 
-    groups = {"raw": raw, "posterior": raw.map(moved)} | carried_over(model, prefix, idata)
+    groups = {"raw": raw, "posterior": raw.map(moved)} | carried_over(model, data, prefix, idata)
     groups |= {name: idata[name].to_dataset() for name in _AS_THEY_ARE if name in idata.children}
     is_moved = not np.allclose(turns, np.eye(turns.shape[-1]))
     groups = {name: each.copy(deep=True) for name, each in groups.items() if each.data_vars}
@@ -122,21 +119,15 @@ def turned(
     return values
 
 
-def carried_over(model: Model, prefix: str, idata: DataTree) -> dict[str, Dataset]:
+def carried_over(
+    model: Model, data: Data | None, prefix: str, idata: DataTree
+) -> dict[str, Dataset]:
     """The data that the user's graph holds beside the model's own."""
     observed = next(name for name, dims in model.dims().items() if "row" in dims)
-
-    def is_ours(name: str) -> bool:
-        own = name.removeprefix(prefix).partition("terms")[0]
-        return own in {"", observed, f"{observed}_observed", "sample_weight", "covariates"}
-
-    groups = {
-        name: idata[name].to_dataset()
-        for name in ("observed_data", "constant_data")
-        if name in idata.children
-    }
+    ours = [prefix + name for name in (observed, *(model.inputs(data).arrays if data else ()))]
     return {
-        name: _trimmed(a.drop_vars([n for n in a if is_ours(str(n))])) for name, a in groups.items()
+        name: _trimmed(idata[name].to_dataset().drop_vars(ours, errors="ignore"))
+        for name in idata.children.keys() & {"observed_data", "constant_data"}
     }
 
 
