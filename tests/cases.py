@@ -182,6 +182,10 @@ def _table():
         "ard-holes": (bm.BayesianPCA(3, prior={"loadings": 0.7}), {"X": with_holes(P)}),
         "regression-conjugate": (regression(2, degree=2, prior=CONJUGATE_LINES), {"X": X, "y": y}),
         "experts-stated": (experts(2, noise="component", prior=STATED_EXPERTS), {"X": X, "y": y}),
+        "regression-tied-stated": (
+            regression(2, noise="component", prior={"sigma": bm.Prior("HalfNormal", sigma=2)}),
+            {"X": z[:, None], "y": rating},
+        ),
         "bernoulli-holes-stated": (
             bm.BernoulliMixture(2, prior=STATED_ITEMS),
             {"X": with_holes(B)},

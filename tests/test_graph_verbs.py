@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 from cases import ONE_PER_FAMILY, case, every_case, every_case_but_quick_for, rows_of, with_holes
 from numpy.testing import assert_allclose
 from scipy import special
@@ -246,7 +247,7 @@ def test_a_graph_of_other_rows_or_columns_is_refused():
 def test_a_users_data_are_kept_whatever_their_names():
     t = trial("regression")
     idata = t.post.idata.copy(deep=True)
-    idata["constant_data"]["terms_of_trade"] = ("year", [1.0, 2.0])
+    idata["constant_data"]["terms_of_trade"] = xr.DataArray([1.0, 2.0], dims="year")
     assert list(t.model.align(idata).idata["constant_data"]["terms_of_trade"]) == [1, 2]
 
 

@@ -133,6 +133,27 @@ def test_nuts_follows_bounded_priors():
         assert found.std() == pytest.approx(np.sqrt(square - mean**2), rel=0.1)
 
 
+@pytest.mark.filterwarnings("ignore::bayes_models.ModelWarning")
+def test_a_prior_on_sigma_keeps_the_floor_against_ties_unless_it_has_its_own():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    rating = np.clip(np.round(rng.normal(5 + x, 1.5)), 1, 6)
+    floor = np.sqrt(np.log(2 * 400) / (2 * np.pi**2))
+
+    def fit(prior):
+        options = {"noise": "component", "random_state": 0, "progressbar": False}
+        return bm.RegressionMixture(2, prior={"sigma": prior}, **options).fit(x, rating)
+
+    model = fit(Prior("HalfNormal", sigma=2))
+    assert model.sigma_.min() == pytest.approx(floor, rel=1e-6)
+    assert f"HalfNormal(sigma=2), with sigma at least {floor:.3g}" in str(model)
+    draws = pm.draw(model.to_pymc()["sigma"], 300, random_seed=0, mode="FAST_COMPILE")
+    assert stats.kstest(draws.ravel(), stats.truncnorm(floor / 2, np.inf, 0, 2).cdf).pvalue > 0.001
+    assert fit(Prior("Uniform", lower=0.1, upper=5)).sigma_.min() == pytest.approx(0.1)
+    with pytest.raises(ValueError, match="ties in the data allow no value under"):
+        fit(Prior("Uniform", lower=0, upper=0.3))
+
+
 def test_priors_on_items():
     X = pd.DataFrame(binary(40)[0]).add_prefix("q")
     prior = {

@@ -120,6 +120,8 @@ def test_the_density_handed_to_nuts_is_the_graphs(name):
     t = tie(name)
     density, thetas = t.random_points("posterior")
 
+    assert density.units.all()
+
     def graph_point(theta):
         return np.concatenate(
             [np.ravel(part) for part in t.unconstrained(density.params_at(theta))]

@@ -70,7 +70,9 @@ class Mixture(MixtureSteps):
             special = part.units(fitted)
             for each, own, value in zip(part.parameters, stretches, fitted.params, strict=True):
                 origin.append(own.constraint.pack(value[: own.n_rows]))
-                units.append(np.resize(special.get(each.name, each.prior.unit), len(origin[-1])))
+                unit = np.resize(special.get(each.name, each.prior.unit), len(origin[-1]))
+                is_freed = (unit == 0) & (target == "posterior")  # only a mode is ever held
+                units.append(np.where(is_freed, each.prior.unit, unit))
         return Density(kernel, np.concatenate(origin), np.concatenate(units))
 
     def _orders(self, draws: Arrays, point: MixturePoint) -> np.ndarray:

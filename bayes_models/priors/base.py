@@ -75,6 +75,11 @@ class ParameterPrior(ABC):
         """As a mask."""
         return np.isin(range(n_entries), [entry for each in statements for entry in each.entries])
 
+    @property
+    def least(self) -> float:
+        """The value, as users see it, at which a guard cuts off the ``others``."""
+        return -np.inf
+
     def link(self, entries: np.ndarray) -> "Link":
         """How these entries follow from the coordinates of ``conjugate``."""
         raise NotImplementedError
@@ -87,7 +92,7 @@ class ParameterPrior(ABC):
         from bayes_models.priors.nonconjugate import nonconjugate
 
         link = self.link(np.concatenate([each.entries for each in self.others]))
-        return nonconjugate(inner, self.others, link, target == "posterior")
+        return nonconjugate(inner, self.others, link, self.least, target == "posterior")
 
     def check(self, needs_mode: bool) -> None:
         """Refuse a stated prior that does not suit the parameter."""
@@ -97,6 +102,15 @@ class ParameterPrior(ABC):
             (law := law_of(each)).check_within(*self.limits)
             if needs_mode and law.has_pole:
                 raise no_mode(each)
+
+    def keeps_from_zero(self) -> bool:
+        """Whether a stated prior has a lower bound of its own."""
+        for each in self.others:
+            from bayes_models.priors.laws import law_of
+
+            if law_of(each).lower.all():
+                return True
+        return False
 
     def at_edge(self, value: np.ndarray) -> np.ndarray:
         """Which entries of a maximum of the likelihood are on their way out of the range."""
@@ -116,7 +130,9 @@ class ParameterPrior(ABC):
         priors = {line.rpartition(" ~ ")[2] for line in lines}
         if len(priors) == 1 and len(lines) == len(labels) > 1 and all("[" in a for a in labels):
             lines = [f"{name} ~ {priors.pop()}"]
-        return [f"{each.key} ~ {each.prior}" for each in self.stated] + capped(lines, name)
+        lines = [f"{each.key} ~ {each.prior}" for each in self.stated] + capped(lines, name)
+        cut = f", with {name} at least {self.least:.3g}" if np.isfinite(self.least) else ""
+        return [line + cut for line in lines]
 
 
 def capped(lines: list[str], name: str) -> list[str]:

@@ -133,10 +133,15 @@ class Nonconjugate(NamedTuple):
 
 
 def nonconjugate(
-    inner: Constraint, stated: Sequence[Statement], link: Link, with_jacobian: bool
+    inner: Constraint, stated: Sequence[Statement], link: Link, least: float, with_jacobian: bool
 ) -> Nonconjugate:
     laws = [law_of(each) for each in stated]
-    shown = np.hstack([[law.lower, law.upper, law.mode] for law in laws])
+    for law in (law for law in laws if law.upper.min() <= least):
+        raise law.statement.refuse(
+            f"ties in the data allow no value under {least:.3g}. Widen it, or give it a lower "
+            "bound above zero"
+        )
+    shown = np.hstack([[np.maximum(law.lower, least), law.upper, law.mode] for law in laws])
     bounds, modes = np.sort(link.place_of(shown[:2]), axis=0), link.place_of(shown[2])
     dual, is_bounded = np.zeros_like(link.basis), np.isfinite(bounds).any(axis=0)
     if link.kind == LINEAR:

@@ -98,6 +98,10 @@ class Precision(Gamma):
     def from_user(self, shown: np.ndarray) -> np.ndarray:
         return (shown / self.scale) ** (1 / self.exponent)
 
+    @property
+    def least(self) -> float:
+        return self.scale * self.floor**self.exponent if self.floor else -np.inf
+
     def is_conjugate(self, statement: Statement) -> bool:
         return False
 
@@ -105,7 +109,8 @@ class Precision(Gamma):
         super().check(needs_mode=False)  # any residual outweighs a pole at zero
 
     def conjugate(self, target: Target, n_rows: int) -> Positive:
-        floor, least = float(self.floor * (target == "posterior")), max(self.floor, LEAST_VARIANCE)
+        floor = float(self.floor * (target == "posterior" and not self.others))
+        least = max(self.floor, LEAST_VARIANCE)
         return super().conjugate(target, n_rows)._replace(power=-1.0, floor=floor, least=least)
 
     def link(self, entries: np.ndarray) -> "Link":
@@ -122,5 +127,4 @@ class Precision(Gamma):
         return value < 4 * LEAST_VARIANCE
 
     def _wording(self, label: str, shape: float, rate: float) -> tuple[str, str]:
-        least = f", with {label} at least {self.scale * self.floor**0.5:.3g}" * bool(self.floor)
-        return f"1 / {label}²", super()._wording(label, shape, rate * self.scale**2)[1] + least
+        return f"1 / {label}²", super()._wording(label, shape, rate * self.scale**2)[1]

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
 from scipy import linalg
 
 from bayes_models.priors.base import ParameterPrior
@@ -18,7 +19,7 @@ from bayes_models.priors.prior import Statement
 from bayes_models.priors.simplex import Beta, Dirichlet, Shares
 from bayes_models.support.aliases import Tensor
 
-_CANDIDATES = 500  # for each draw that must sum to zero; its bias falls as one over this
+_CANDIDATES = 500  # for each draw that must meet a condition; its bias falls as one over this
 
 
 def add_prior(prior: ParameterPrior, site: Site) -> Tensor:
@@ -151,12 +152,29 @@ def _normal(prior: Normal, site: Site, block: Block) -> Piece:
 def _stated(prior: ParameterPrior, site: Site, statement: Statement) -> Piece:
     entries, law = statement.entries, law_of(statement)
     piece = Piece(entries, distribution(statement, site.shape(len(entries))))
+    if np.isfinite(prior.least):
+        return _cut_off(piece, prior.least, law.upper.item())
     if (law.lower == 0).all() and (law.upper == 1).all():  # PyMC gives LogitNormal no transform
         return replace(piece, transform=pm.distributions.transforms.logodds)
     if not isinstance(prior, Normal) or np.isfinite([law.lower, law.upper]).any():
         return piece
     center, unit = np.nan_to_num(law.mode).squeeze(), _units(prior, entries, law.spread)
     return replace(piece, transform=Standardised(center, unit))
+
+
+def _cut_off(piece: Piece, least: float, most: float) -> Piece:
+    """Its density above ``least``, up to a constant, since not all have the cdf that
+    ``pm.Truncated`` needs. A draw is the first of some candidates that is large enough."""
+    shape = piece.dist.type.shape
+    candidates = change_dist_size(piece.dist, _CANDIDATES, expand=True)
+    first = pt.take_along_axis(candidates, (candidates > least).argmax(0, keepdims=True), 0)[0]
+    support = pm.Uniform.dist(least, most) if most < np.inf else pm.Pareto.dist(2, least)
+
+    def density(value: Tensor) -> Tensor:
+        return pt.switch(value >= (1 - 1e-12) * least, pm.logp(piece.dist, value), -np.inf)
+
+    law = density, pt.maximum(first, least)
+    return Piece(piece.entries, change_dist_size(support, shape), law=law)
 
 
 def _zero_sum(prior: Normal, site: Site, block: Block) -> Piece:

@@ -23,7 +23,6 @@ from bayes_models.mixture.gate import Gate
 from bayes_models.mixture.part import Fitted, Parameter
 from bayes_models.priors.normal import Affine, Normal
 from bayes_models.priors.positive import LEAST_VARIANCE, Precision
-from bayes_models.priors.prior import stated_on
 from bayes_models.support.aliases import Figure, Rng, Tensor
 
 type Noise = Literal["shared", "component"]
@@ -249,11 +248,11 @@ class Linear(Component[LineRows, LineStats]):
         return taper(np.abs(np.vstack([rows.design, rows.y]))) ** 2
 
     def guarded(self) -> Self:
-        is_own = self.prior.noise is not None or bool(stated_on(self.stated, ["sigma"]))
+        is_own = self.prior.noise is not None or self.parameters[1].prior.keeps_from_zero()
         return replace(self, is_floored=self.ties is not None and not is_own)
 
     def _held(self, fitted: Lines) -> np.ndarray:
-        return fitted.params[1][:, 0] <= (1 + 1e-9) * self.floor
+        return fitted.params[1][:, 0] <= (1 + 1e-8) * self.floor
 
     def released(self, fitted: Lines, limit: Callable[[Self], Lines]) -> Self:
         """The floor stays where a line could pick out heavy ties, or would collapse on to any."""
