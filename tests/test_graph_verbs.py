@@ -16,6 +16,7 @@ import bayes_models as bm
 from bayes_models.inference.fit import Sampled
 from bayes_models.inputs.data import Given
 from bayes_models.numerics.tuples import stack
+from bayes_models.posterior.graph_sampling import starting_values
 from bayes_models.posterior.graph_view import GraphView
 
 pytestmark = pytest.mark.filterwarnings(
@@ -242,6 +243,17 @@ def test_a_graph_of_other_rows_or_columns_is_refused():
         t.model.sample_posterior(graph=trial("experts").graph)
     with pytest.raises(ValueError, match="no observed variable from to_pymc"):
         t.model.sample_posterior(graph=pm.Model())
+
+
+def test_a_replaced_variable_starts_at_the_fit():
+    t = trial("regression")
+    with t.model.to_pymc() as graph:
+        slope = pm.Normal("slope", pm.Normal("typical", 0, 5), 3, dims=("latent", "term"))
+    fit, blocks, _ = t.model._for_sampling(Given(), 0)
+    view = GraphView(pm.do(graph, {"coef": slope}))
+    start = starting_values(view, fit.model, fit.point_on(blocks), blocks, 0, is_extended=True)
+    assert_allclose(start["slope"], t.model.coef_, atol=0.3)
+    assert not any("Data" in line for line in view.words())
 
 
 def test_a_users_data_are_kept_whatever_their_names():

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from cases import ONE_PER_FAMILY, case, every_case, fitted
+from cases import CONJUGATE_LINES, ONE_PER_FAMILY, case, every_case, fitted
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayes_models as bm
@@ -134,6 +134,19 @@ def test_a_posterior_of_format_1_is_whole(name, tmp_path):
     assert_allclose([loo.elpd, loo.se, loo.p], expected["loo"], rtol=1e-9)
     assert_allclose(saved.score_samples(**case(name)[1])[:10], expected["score_samples"], 1e-9)
     assert_as_released(saved, saved.compare(), expected, tmp_path)
+
+
+def test_stated_priors_and_an_extension_of_format_2_are_whole():
+    folder = FIXTURES / "v2-workflow"
+    of_fit, of_post = json.loads((folder / "expected.json").read_text("utf-8")).values()
+    model = bm.load(folder / "regression-conjugate.fit.nc")
+    assert model.prior == CONJUGATE_LINES
+    assert model.score(**case("regression-conjugate")[1]) == pytest.approx(of_fit["score"], 1e-9)
+    assert model.summary()["se"].dropna().to_dict() == pytest.approx(of_fit["table"], 1e-9)
+    post = bm.load(folder / "bernoulli.posterior.nc")
+    assert post.score(**case("bernoulli")[1]) == pytest.approx(of_post["score"], 1e-9)
+    assert post.compare()["mean"].to_dict() == pytest.approx(of_post["table"], 1e-9)
+    assert post.loo().elpd == pytest.approx(of_post["elpd"], 1e-9)
 
 
 @pytest.mark.parametrize("name", [*ONE_PER_FAMILY, "regression-tied"])

@@ -63,7 +63,8 @@ def _swapped(order: np.ndarray, first: int, second: int) -> np.ndarray:
 def _matcher(view: GraphView) -> Callable[[Named, Named], Named]:
     """The mode of the user's upstream variables, had the fit been observed as what they make."""
     graph, moved = view.graph, [view.graph.rvs_to_values[rv] for rv in view.upstream]
-    reads = {name: view.reads[name] for name in view.origin.reads}
+    kept = {*graph.free_RVs} - {*view.upstream}  # these start at the fit, whatever moves them here
+    reads = {name: view.reads[name] for name in view.origin.reads if view.reads[name] not in kept}
     made = graph.replace_rvs_by_values(list(reads.values()))
     targets, units = ([pt.tensor(shape=(None,) * each.ndim) for each in made] for _ in range(2))
     misses = (((a - b) / c) ** 2 for a, b, c in zip(made, targets, units, strict=True))

@@ -171,4 +171,4 @@ class GraphView:
     def words(self) -> list[str]:
         """The graph as PyMC prints it, without its data."""
         lines = (" ".join(line.split()) for line in self.graph.str_repr().splitlines())
-        return [line for line in lines if line and not line.endswith("Data")]
+        return [line for line in lines if line and " = Data(" not in line]

@@ -25,8 +25,9 @@ class PosteriorPage(Page):
         self.add_em_search()
 
     def add_comparison(self, table: pd.DataFrame, figure: Figure) -> None:
-        n_apart = (table["note"] != "").sum()
-        share = f"{n_apart:,} of {len(table):,} quantities"
+        notes = table["note"][table["em"].notna()]  # an extension's variables have no estimate
+        n_apart = (notes != "").sum()
+        share = f"{n_apart:,} of {len(notes):,} quantities"
         self.section(
             "EM against the posterior",
             f"EM and the posterior part on {share}. z is the EM estimate minus the posterior mean, "

@@ -51,7 +51,7 @@ def tidy(ax: Axes) -> Axes:
 
 def legend_above(figure: Figure, ax: Axes) -> None:
     entries = _, labels = ax.get_legend_handles_labels()
-    ncols = 3 if len(labels) > 4 else len(labels)
+    ncols = 2 if len(labels) == 4 else min(len(labels), 3)
     figure.legend(*entries, loc="outside upper center", ncols=ncols, frameon=False, fontsize=9)
 
 
