@@ -200,7 +200,6 @@ def _table():
 
 
 CASES = _table()
-every_case = pytest.mark.parametrize("name", CASES)
 ONE_PER_FAMILY = [
     "bernoulli-holes",
     "categorical-holes-covariates",
@@ -212,9 +211,14 @@ ONE_PER_FAMILY = [
 
 
 def every_case_but_quick_for(*quick):
-    """For a test that takes seconds a case. ``pytest -m slow`` runs the rest."""
+    """``pytest -m slow`` runs the rest."""
     cases = [pytest.param(name, marks=[] if name in quick else pytest.mark.slow) for name in CASES]
     return pytest.mark.parametrize("name", cases)
+
+
+every_case = every_case_but_quick_for(
+    *ONE_PER_FAMILY, "bernoulli-ml", "product-holes-grouped", "regression-conjugate", "ard"
+)
 
 
 def case(name, **options):

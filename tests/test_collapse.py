@@ -26,6 +26,7 @@ TIED = {
 @pytest.mark.parametrize("kind", [bm.RegressionMixture, bm.MixtureOfExperts])
 @pytest.mark.parametrize("method", ["map", "ml"])
 @pytest.mark.parametrize("name", TIED)
+@pytest.mark.slow
 def test_no_sigma_is_below_what_the_step_of_y_can_show(kind, method, name):
     rng, (step, draw) = np.random.default_rng(0), TIED[name]
     x = rng.normal(size=300)

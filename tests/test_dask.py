@@ -56,6 +56,7 @@ def from_one_start(name):
 
 
 @pytest.mark.parametrize("name", ON_DASK)
+@pytest.mark.slow
 def test_a_cluster_gives_the_estimates_of_memory(client, name):
     model, data = from_one_start(name)
     expected, n_rows = estimates(model.fit(**data)), len(data["X"])

@@ -8,7 +8,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
-from cases import ONE_PER_FAMILY, case, every_case, every_case_but_quick_for, rows_of, with_holes
+from cases import case, every_case, every_case_but_quick_for, rows_of, with_holes
 from numpy.testing import assert_allclose
 from scipy import special
 
@@ -31,7 +31,6 @@ SHAPES = [
     "experts-grouped",
     "ard-holes",
 ]
-one_per_family = every_case_but_quick_for(*ONE_PER_FAMILY)
 
 
 class Trial:
@@ -111,7 +110,7 @@ def test_posterior_draws_score_and_predict(name):
     t.assert_like_the_librarys(t.replicates(t.graph), t.rows)
 
 
-@one_per_family
+@every_case
 def test_new_rows(name):
     check_new_rows(trial(name))
 
@@ -121,6 +120,8 @@ def check_new_rows(t):
     t.model.set_data(graph, **rows)
     assert_allclose(t.scores(graph), t.expected_scores(rows), rtol=1e-8)
     t.model.set_data(graph, **without_y(rows))
+    if "y" in rows:
+        assert_allclose(t.scores(graph), 0, atol=1e-12)
     t.assert_like_the_librarys(t.replicates(graph), rows)
 
 
@@ -137,7 +138,7 @@ def test_do_and_observe_reach_the_likelihood(name):
     assert_allclose(found, t.expected_scores(t.rows, t.weights, t.model), rtol=1e-8)
 
 
-@one_per_family
+@every_case
 def test_an_intervention_leaves_the_other_draws_as_they_are(name):
     """Against the library's predictions from draws in which that variable is fixed."""
     t = trial(name)
@@ -205,7 +206,7 @@ def test_a_picture_shows_the_variables_that_users_read(name):
         assert f"{variable.name} -> {'loadings' if variable.name == 'alpha' else t.name}" in source
 
 
-@one_per_family
+@every_case
 def test_arviz_reads_the_whole_object(name):
     t = trial(name)
     whole = t.post.to_idata()
@@ -243,6 +244,14 @@ def test_a_graph_of_other_rows_or_columns_is_refused():
         t.model.sample_posterior(graph=trial("experts").graph)
     with pytest.raises(ValueError, match="no observed variable from to_pymc"):
         t.model.sample_posterior(graph=pm.Model())
+
+
+def test_an_outcome_that_ignores_the_weights_is_refused():
+    t = trial("bernoulli")
+    with t.model.to_pymc() as graph:
+        pm.Normal("z", graph["responsibilities"][:, 0], observed=np.zeros(len(t.weights)))
+    with pytest.raises(ValueError, match="'z' would count each of them once"):
+        t.model.sample_posterior(graph=graph)
 
 
 def test_a_replaced_variable_starts_at_the_fit():

@@ -336,6 +336,7 @@ def test_the_iteration_cap_is_reported(name):
 
 
 @pytest.mark.parametrize("seed", [lambda: 3, lambda: np.random.default_rng(3)])
+@pytest.mark.slow
 def test_a_seed_gives_one_result_on_any_number_of_threads(seed):
     x, y = lines(70_000)
     one, two = (regression(x, y, random_state=seed(), n_jobs=n_jobs) for n_jobs in (1, 2))

@@ -178,6 +178,7 @@ def test_counts_give_the_posterior_and_loo_of_the_expanded_table(carcinoma, carc
         (bm.ProbabilisticPCA(3), {"X": low_rank(5000, 6)}),
     ],
 )
+@pytest.mark.slow
 def test_standard_errors_are_posterior_sds_at_large_n(model, data):
     table = model.sample_posterior(**data, random_state=0, progressbar=False).compare()
     assert_allclose(table["se"], table["sd"], rtol=0.12)

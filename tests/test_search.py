@@ -18,12 +18,22 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayes_models.ModelWarning")
 
 
 @pytest.mark.parametrize("seed", range(100, 103))
+@pytest.mark.slow
 def test_the_best_of_thousands_of_plain_starts_is_reached(seed, tone):
     """The values are from benchmarks/references.json."""
     options = {"method": "ml", "random_state": seed}
     soybean = bm.CategoricalMixture(4, **options).fit(bm.datasets.load_soybean())
     assert soybean.log_likelihood_ > -11389.56
     assert bm.RegressionMixture(4, **options).fit(*tone).log_likelihood_ > 191.56
+
+
+@pytest.mark.parametrize("seed", range(20, 28))
+def test_clusters_with_lines_of_their_own_are_found(seed):
+    """Simpson's paradox: across species deeper bills go with lighter birds, and within them not."""
+    birds = bm.datasets.load_penguins().dropna()
+    X, y = birds[["bill_depth_mm"]], birds["body_mass_g"]
+    labels = bm.RegressionMixture(2, random_state=seed).fit(X, y).predict_proba(X, y).argmax(axis=1)
+    assert (labels == (birds["species"] == "Gentoo")).mean() > 0.99
 
 
 def test_rows_that_prop_up_their_own_class_are_moved():
@@ -85,6 +95,7 @@ def test_a_level_too_rare_for_a_sample_of_rows_gets_its_effects(kind):
     assert_allclose(kind(2, random_state=0).fit(X, y).coef_[:, -1], [-40, -15], atol=1)
 
 
+@pytest.mark.slow
 def test_each_of_many_levels_is_paired_with_the_right_line():
     rng = np.random.default_rng(3)
     site, first, x = rng.integers(12, size=3000), rng.random(3000) < 0.7, rng.normal(size=3000)
@@ -97,6 +108,7 @@ def test_each_of_many_levels_is_paired_with_the_right_line():
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("n_forms", "width", "step", "rank"), [(9, 6, 4, 2), (5, 11, 7, 3)])
+@pytest.mark.slow
 def test_forms_that_share_a_few_questions_are_joined_the_right_way(
     n_forms, width, step, rank, seed
 ):

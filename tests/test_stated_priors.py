@@ -51,7 +51,7 @@ def test_normal_priors_give_bayesian_linear_regression(correlation):
         (Prior("StudentT", nu=3, mu=0, sigma=0.005), stats.t(3, 0, 0.005), ""),
         (Prior("Laplace", mu=0, b=0.01), stats.laplace(0, 0.01), ""),
         (Prior("Laplace", mu=0, b=0.001), stats.laplace(0, 0.001), "held fixed"),
-        (Prior("Uniform", lower=-1, upper=0.004), stats.uniform(-1, 1.004), "on a boundary"),
+        (Prior("Uniform", lower=-1, upper=0.004), stats.uniform(-1, 1.004), "held fixed"),
         (Prior("HalfNormal", sigma=0.01), stats.halfnorm(0, 0.01), ""),
     ],
 )
@@ -66,6 +66,17 @@ def test_any_prior_on_a_slope_gives_the_mode(prior, density, note):
     model = line(**WIDE, **{"coef[age]": prior}, **KNOWN_NOISE)
     assert model.coef_[0, 0] == pytest.approx(grid[np.argmin([*map(profile, grid)])], abs=2e-5)
     assert model.summary().loc["coef[0, age]", "note"] == note
+
+
+@pytest.mark.parametrize(
+    "prior", [Prior("Laplace", mu=0, b=0.001), Prior("Uniform", lower=-1, upper=0.004)]
+)
+def test_errors_are_given_a_slope_that_its_prior_holds(prior):
+    found = line(**WIDE, **KNOWN_NOISE, **{"coef[age]": prior}).summary()["se"]
+    rest = DESIGN[:, [0, 2]]
+    covariance = np.linalg.inv(np.diag([1e-4, 1]) + rest.T @ rest / 0.25)
+    assert_allclose(found[["intercept[0]", "coef[0, income]"]], np.diag(covariance) ** 0.5, 1e-3)
+    assert np.isnan(found["coef[0, age]"])
 
 
 def test_a_mixtures_mode_and_errors_are_those_of_its_density():
@@ -260,6 +271,8 @@ def test_an_unsuitable_prior_is_refused(prior, message):
 
 
 def test_a_prior_holds_numbers_alone():
+    with pytest.raises(ValueError, match="has labels"):
+        Prior("Normal", mu=pd.Series({"income": 0, "age": 1}))
     with pytest.raises(ValueError, match="extend the graph"):
         Prior("Normal", sigma=Prior("HalfNormal"))
     assert eval(repr(prior := Prior("Normal", mu=np.arange(2), sigma=0.5))) == prior

@@ -55,6 +55,11 @@ def load_ethanol() -> pd.DataFrame:
     return _table("ethanol")
 
 
+def load_penguins() -> pd.DataFrame:
+    """344 birds of 3 species, with some cells missing (Gorman, Williams and Fraser 2014)."""
+    return _table("penguins")
+
+
 def load_digits() -> tuple[np.ndarray, np.ndarray]:
     """Binary pixels (1000, 784) and labels of MNIST digits 0 to 4 (LeCun, Cortes and Burges)."""
     with (_DATA / "digits.npz").open("rb") as file, np.load(file) as arrays:

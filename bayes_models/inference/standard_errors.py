@@ -5,16 +5,16 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import linalg, special
 
 from bayes_models.em.climb import Params, Point, Rows
-from bayes_models.inference.model import BOUNDARY, NOT_IDENTIFIED, PRUNED, Model, Named
+from bayes_models.inference.model import BOUNDARY, FIXED, NOT_IDENTIFIED, PRUNED, Model, Named
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.numerics.tuples import stack
 
 _MOST_COORDINATES = 4096  # the information then takes 130 MB, and its eigenvectors ten seconds
 _FLAT_PER_ROW = 1e-8  # a smaller curvature is the error of its own differences
-_STIFF_PER_ROW = 1e4  # added along a symmetry, so that it adds nothing to any variance
+_STIFF_PER_ROW = 1e4  # along what cannot move, so that it adds nothing to any variance
 _UNDETERMINED_SHARE = 1e-4  # of an entry's squared slope; less in flat directions is rounding
 
 
@@ -56,7 +56,7 @@ def summary_table(model: Model, point: Point, estimates: Named, blocks: Blocks) 
     caveats = model.caveats(point, blocks)
     words = (np.full(each.shape, caveats.get(name, ""), object) for name, each in estimates.items())
     note = np.concatenate([each.ravel() for each in words])
-    se, why_none = _standard_errors(model, point, blocks, note != PRUNED)
+    se, why_none = _standard_errors(model, point, blocks, note)
     note[np.isnan(se) & (note == "")] = why_none
     # At a boundary only a prior gives the curvature any meaning.
     se[(note != "") & ((note != BOUNDARY) | (model.target == "ml"))] = np.nan
@@ -76,9 +76,10 @@ def with_odds_ratios(table: pd.DataFrame, prob: float) -> pd.DataFrame:
 
 
 def _standard_errors(
-    model: Model, point: Point, blocks: Blocks[Rows], wanted: np.ndarray
+    model: Model, point: Point, blocks: Blocks[Rows], note: np.ndarray
 ) -> tuple[np.ndarray, str]:
-    se = np.full(len(wanted), np.nan)
+    """Given the entries that are held fixed."""
+    se, wanted = np.full(len(note), np.nan), note != PRUNED
     if model.n_parameters() > _MOST_COORDINATES:
         return se, f"not computed: over {_MOST_COORDINATES:,} parameters"
     density = model.density(point, model.target)
@@ -90,14 +91,27 @@ def _standard_errors(
     if len(density.origin) == 0:
         return np.zeros_like(se), ""
     information = density.information(density.origin, blocks)
+    with np.errstate(invalid="ignore"):  # a variable that is held fixed may be infinite
+        gradients = density.differentiate(reported, density.origin)
+    still = np.nan_to_num(gradients[:, note[wanted] == FIXED])
     if density.symmetries is not None:
-        pinned = np.linalg.qr(density.symmetries / density.units[:, None])[0]
-        information += _STIFF_PER_ROW * point.stats.n_obs * pinned @ pinned.T
+        still = np.hstack([still, density.symmetries / density.units[:, None]])
+    information = _pinned(information, still, _STIFF_PER_ROW * point.stats.n_obs)
     curvatures, directions = np.linalg.eigh(information)
     flat = curvatures < _FLAT_PER_ROW * point.stats.n_obs
-    with np.errstate(invalid="ignore"):  # a variable that is held fixed may be infinite
-        slopes = (directions.T @ density.differentiate(reported, density.origin)) ** 2
+    slopes = (directions.T @ gradients) ** 2
     variance = (1 / curvatures[~flat]) @ slopes[~flat]
     undetermined = slopes[flat].sum(axis=0) > _UNDETERMINED_SHARE * slopes.sum(axis=0)
     se[wanted] = np.where(undetermined, np.nan, np.sqrt(variance))
     return se, NOT_IDENTIFIED
+
+
+def _pinned(information: np.ndarray, columns: np.ndarray, stiffness: float) -> np.ndarray:
+    """Along the ``columns`` the curvature is replaced, as a kink there leaves only noise."""
+    lengths = np.linalg.norm(columns, axis=0)
+    if not lengths.any():
+        return information
+    axes = linalg.orth(columns[:, lengths > 0] / lengths[lengths > 0], rcond=1e-6)
+    for _ in range(2):
+        information = (information - information @ axes @ axes.T).T
+    return information + stiffness * axes @ axes.T

@@ -138,6 +138,11 @@ class Component[R: ComponentRows, S](Part[S]):
         """How many rows fix one class."""
         return 1
 
+    def places(self, rows: R) -> np.ndarray | None:
+        """Standardised coordinates (any, n) in which classes may lie apart although no random
+        parameters would part them."""
+        return None
+
     def through_rows(self, like: Arrays, rows: R, picks: np.ndarray, rng: Rng) -> Arrays | None:
         """Each class moved on to the rows that it ``picks``. None takes an M step on them."""
         return None

@@ -19,6 +19,7 @@ from bayes_models.priors.normal import centred
 from bayes_models.support.aliases import Rng
 
 _SETTLING_STEPS = 4  # enough for new classes to take their rows before any is judged
+_N_REGIONS = 16  # as many as a round has starts
 _CANDIDATE_ROWS = 40_000  # candidates for a seed cost a pass over this many rows in all,
 _N_CANDIDATES = 8, 256  # within these limits
 # Ranges to draw from, as no one value suits all tables: the share of the rows that a shake keeps,
@@ -40,6 +41,16 @@ class Moves:
         """One proposal of each kind."""
         mate = others[int(self.rng.integers(len(others)))]
         return [self.split(params), self.seed(params), self.cross(params, mate), self.shake(params)]
+
+    def regions(self, like: Arrays) -> list[Arrays]:
+        """The best two of some ways to share out the rows by where they lie."""
+        level = 0 * like[0], *like[1:]
+        drawn = (
+            starts.by_region(self.model, level, self.rows, self.rng) for _ in range(_N_REGIONS)
+        )
+        found = [each for each in drawn if each is not None]
+        found.sort(key=lambda each: -self._membership(each)[1] @ self.rows.weights)
+        return found[:2]
 
     def split(self, params: Arrays) -> Arrays:
         """Cut some components in two."""

@@ -120,6 +120,8 @@ def _roam(
             parent, params = search.optima[place].run, others.pop(place)
             if parent is search.best:
                 search.try_moves(moves.of_components(params), parent, _RIVAL_GAP)
+            if n_rounds % _FRESH_EVERY == 1:
+                search.try_moves(moves.regions(params), parent)
             for _ in range(2 if others else 1):
                 search.try_moves(moves.around(params, others or draw_starts(1)), parent)
         idle += 1

@@ -1,4 +1,4 @@
-"""Where a mixture's climbs begin: around the one-class fit, through given rows, or at ``init``."""
+"""Where a mixture's climbs begin: around the one-class fit, on some rows, or at ``init``."""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -17,6 +17,7 @@ from bayes_models.support.aliases import Rng
 from bayes_models.support.options import read_start
 
 _GATE_SHARPNESS = 6  # the sd of a random gate's logits, which gives most rows to one class
+_CENTRE_STEPS = 4  # of k-means; more would lead every start to the same regions
 _ROWS_PER_GROUP = 3  # for each row that a class needs, since a group's rows are much alike
 
 
@@ -57,6 +58,27 @@ def through_rows(model: Mixture, like: Arrays, rows: Rows, units: np.ndarray, rn
             stats = own.statistics(chosen, own.log_density(like[span])[1])
             found = each.m_step(like[span], stats, model.sized(len(picks)).priors[span])
         moved += found
+    return moved
+
+
+def by_region(model: Mixture, like: Arrays, rows: Rows, rng: Rng) -> Arrays | None:
+    """Each class fitted to the rows nearest a centre, in a random metric. Clusters with lines of
+    their own (Simpson's paradox) are seldom found from lines across all of them."""
+    parts = list(model.each_component(rows.parts))
+    places = [found for each, _, own in parts if (found := each.places(own.rows)) is not None]
+    if not places:
+        return None
+    points, size = np.vstack(places), model.n_components
+    points *= rng.exponential(size=(len(points), 1))
+    centres = points[:, rng.integers(points.shape[1], size=size)].T
+    for _ in range(_CENTRE_STEPS):
+        nearest = (centres @ points - (centres**2).sum(axis=1, keepdims=True) / 2).argmax(axis=0)
+        members = (np.eye(size)[:, nearest] + 1e-6) * rows.weight_of_each_row
+        centres = members @ points.T / members.sum(axis=1, keepdims=True)
+    moved = like[:1]
+    for each, span, (own, _, _) in parts:
+        stats = own.statistics(members, own.log_density(like[span])[1])
+        moved += each.m_step(like[span], stats, model.priors[span])
     return moved
 
 

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable, ancestors, graph_replace
 
 from bayes_models.inference.graph_data import Origin, prefix_of
-from bayes_models.inference.model import Model, Named
+from bayes_models.inference.model import WEIGHT, Model, Named
 from bayes_models.inputs.data import Data
 from bayes_models.support.aliases import Graph, Tensor
 from bayes_models.support.options import listing
@@ -75,6 +75,21 @@ class GraphView:
                 raise ValueError(
                     f"The graph's {name} are not those of these rows. Pass the rows that it holds, "
                     "as in sample_posterior(X, graph=graph), or set them with set_data."
+                )
+        if data.groups is None and (data.weights != 1).any():
+            self._check_weighs_rows()
+
+    def _check_weighs_rows(self) -> None:
+        graph, dims = self.graph, self.graph.named_vars_to_dims
+        by_row = {each for each in graph.data_vars if "row" in dims.get(each.name, ())}
+        for rv in (rv for rv in graph.observed_RVs if not self.is_ours(rv)):
+            read = {*ancestors([rv])}
+            is_by_row = read & by_row or "row" in dims.get(rv.name, ())
+            if is_by_row and graph[self.prefix + WEIGHT] not in read:
+                raise ValueError(
+                    f"The rows have weights, but {rv.name!r} would count each of them once. Repeat "
+                    f"the rows, or weigh it: pm.Potential({rv.name!r}, graph[{WEIGHT!r}] * "
+                    "pm.logp(distribution, values), dims='row')."
                 )
 
     @cached_property

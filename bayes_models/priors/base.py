@@ -121,7 +121,7 @@ class ParameterPrior(ABC):
         own = cast("Nonconjugate", getattr(constraint, "lines", constraint))
         words = np.full(self.to_user(value).shape, "", object)
         entries = np.concatenate([each.entries for each in self.others])
-        words[:, entries] = np.select(own.held(value), [BOUNDARY, FIXED], "")
+        words[:, entries] = np.where(own.held(value), FIXED, "")
         return words.astype(str)
 
     def words(self, name: str, labels: Sequence[str]) -> list[str]:

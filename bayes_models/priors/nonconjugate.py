@@ -120,8 +120,8 @@ class Nonconjugate(NamedTuple):
             steps[k] += moves @ (whiten.T @ (whiten @ change))
         return self.clip(value + steps, value) - value
 
-    def held(self, value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Which entries rest on a bound of their prior, and which on a kink at its mode."""
+    def held(self, value: np.ndarray) -> np.ndarray:
+        """Which entries rest on a bound of their prior, or on a kink at its mode."""
         (link, laws, bounds, _, modes, _, _), s = self.extra, self.places(value)
         jumps = [
             links.log_density(link, laws, s + side * _THERE, 0.0)[1] for side in (-1, 1, -9, 9)
@@ -129,7 +129,7 @@ class Nonconjugate(NamedTuple):
         with np.errstate(invalid="ignore"):
             is_kinked = np.abs(jumps[0] - jumps[1]) > np.abs(jumps[2] - jumps[3]) / 2
         at_bound = np.minimum(s - bounds[0], bounds[1] - s) < _THERE
-        return at_bound, is_kinked & (np.abs(s - modes) < _THERE)
+        return at_bound | (is_kinked & (np.abs(s - modes) < _THERE))
 
 
 def nonconjugate(

@@ -184,6 +184,11 @@ class ZeroSumNormal(Normal):
         lines = cast(Real, super().under(target, n_rows))
         return Logits(contrasts(n_rows), self.n_free, 0.0, lines)
 
+    def words(self, name: str, labels: Sequence[str]) -> list[str]:
+        lines, n_stated = super().words(name, labels), len(self.stated)
+        given = [f"{line}, given that they sum to zero over the classes" for line in lines]
+        return given[:n_stated] + lines[n_stated:]
+
     def _wording(self, mean: float, sd: float) -> str:
         return f"ZeroSumNormal({sd:.4g})"
 

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayes_models.support.options import listing
 
 type Pair = tuple[np.ndarray, np.ndarray]
-type Stated = tuple[
-    tuple[str, Prior], ...
-]  # keys such as "sigma" or "coef[age]", with their priors
+type Stated = tuple[tuple[str, Prior], ...]  # by keys such as "sigma" or "coef[age]"
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -51,6 +50,11 @@ class Prior:
             raise ValueError(f'A Prior takes a name, such as "Normal", not {self.name!r}.')
         given = {key: value for key, value in self.parameters.items() if value is not None}
         for key, value in given.items():
+            if isinstance(value, Mapping) or _has_labels(value):
+                raise ValueError(
+                    f"{key} of a {self.name} prior has labels, which a Prior does not read. Pass a "
+                    "list in the order of summary(), or a key for each term, as in 'coef[age]'."
+                )
             if (numbers := np.asarray(value)).dtype.kind not in "iuf" or np.isnan(numbers).any():
                 raise ValueError(
                     f"{key} of a {self.name} prior must be numbers, not {value!r}. For a prior "
@@ -74,6 +78,12 @@ class Prior:
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(self._arguments())})"
+
+
+def _has_labels(value: object) -> bool:
+    return isinstance(value, pd.Series | pd.DataFrame) and not isinstance(
+        value.index, pd.RangeIndex
+    )
 
 
 class Statement(NamedTuple):

@@ -76,7 +76,7 @@ def read_prior(given: object, *known: str) -> dict[str, float]:
         numbers, shape = np.asarray(value), (2,) * (name == "means")
         if numbers.dtype.kind not in "iuf" or numbers.shape not in {(), shape}:
             wanted = "a number" + " or 2 numbers" * len(shape)
-            raise ValueError(f"prior[{name!r}] must be {wanted}, not {value!r}.")
+            raise ValueError(f"prior[{name!r}] must be {wanted} or a bm.Prior, not {value!r}.")
         if not np.isfinite(numbers).all() or (name != "location" and (numbers <= 0).any()):
             raise ValueError(f"prior[{name!r}] must be positive and finite, not {value!r}.")
         values[name] = np.full(shape, numbers, float).tolist()

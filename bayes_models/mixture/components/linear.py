@@ -176,8 +176,9 @@ class Linear(Component[LineRows, LineStats]):
 
         (lines, sigma) = params
         mean = lines[:, 0] + terms @ lines[:, 1:].T
-        y = pt.where(pt.isnan(values), 0, values)  # only a group's padding, which has no weight
-        return pm.logp(pm.Normal.dist(mean, sigma.T), y)
+        is_missing = pt.isnan(values)
+        found = pm.logp(pm.Normal.dist(mean, sigma.T), pt.where(is_missing, 0, values))
+        return pt.where(is_missing, 0, found)
 
     def informed(self, sample: Data, blocks: Blocks[Weighted[LineRows]], gate: Gate) -> Self:
         return replace(self, ties=Ties.of(sample.values[:, 0], sample.weights))
@@ -232,6 +233,9 @@ class Linear(Component[LineRows, LineStats]):
     @property
     def rows_per_seed(self) -> int:
         return min(self.width, _MOST_SEED_ROWS)
+
+    def places(self, rows: LineRows) -> np.ndarray:
+        return np.vstack([rows.design[1:], rows.y])
 
     def through_rows(self, like: Arrays, rows: LineRows, picks: np.ndarray, rng: Rng) -> Arrays:
         return line_moves.through_rows(like[0], rows, picks), like[1]
