@@ -20,15 +20,15 @@ import bayes_models as bm
 
 def bernoulli_by_hand(family, X):
     X, k = np.asarray(X) - np.asarray(X).min(), family.n_components
-    weights = pm.Dirichlet("weights", np.full(k, 2.0), dims="component")
-    means = pm.Beta("means", 1.5, 1.5, dims=("component", "item"))
+    weights = pm.Dirichlet("weights", np.full(k, 2.0), dims="latent")
+    means = pm.Beta("means", 1.5, 1.5, dims=("latent", "item"))
     by_class = pm.logp(pm.Bernoulli.dist(means), X[:, None, :]).sum(axis=-1)
     pm.Potential("likelihood", pm.math.logsumexp(pm.math.log(weights) + by_class, axis=1).sum())
 
 
 def regression_by_hand(family, X, y):
     X, y, k = np.asarray(X), np.asarray(y), family.n_components
-    weights = pm.Dirichlet("weights", np.full(k, 2.0), dims="component")
+    weights = pm.Dirichlet("weights", np.full(k, 2.0), dims="latent")
     level, slopes = (
         pm.Normal("level", 0, 2.5, shape=k),
         pm.Normal("slopes", 0, 2.5, shape=(k, X.shape[1])),
@@ -36,24 +36,24 @@ def regression_by_hand(family, X, y):
     precision = pm.Gamma("precision", *family.components[0].precision_prior)
     mean = level + ((X - X.mean(axis=0)) / X.std(axis=0)) @ slopes.T
     pm.NormalMixture("y", weights, mean, precision**-0.5, observed=(y - y.mean()) / y.std())
-    coef = pm.Deterministic("coef", slopes * y.std() / X.std(axis=0), dims=("component", "term"))
+    coef = pm.Deterministic("coef", slopes * y.std() / X.std(axis=0), dims=("latent", "term"))
     pm.Deterministic(
-        "intercept", y.mean() + y.std() * level - coef @ X.mean(axis=0), dims="component"
+        "intercept", y.mean() + y.std() * level - coef @ X.mean(axis=0), dims="latent"
     )
-    pm.Deterministic("sigma", np.full(k, y.std()) * precision**-0.5, dims="component")
+    pm.Deterministic("sigma", np.full(k, y.std()) * precision**-0.5, dims="latent")
 
 
 def ard_by_hand(family, X):
     scale = family.scale
     shift, noise_sd = pm.Normal("shift", 0, 2.5, dims="feature"), pm.HalfNormal("noise_sd")
-    column_sd = pm.HalfNormal("column_sd", dims="component")
-    W = pm.Normal("unit", dims=("feature", "component")) * column_sd
+    column_sd = pm.HalfNormal("column_sd", dims="latent")
+    W = pm.Normal("unit", dims=("feature", "latent")) * column_sd
     covariance = W @ W.T + noise_sd**2 * np.eye(X.shape[1])
     pm.MvNormal("X", shift, covariance, observed=(X - X.mean(axis=0)) / scale)
     pm.Deterministic("center", X.mean(axis=0) + scale * shift, dims="feature")
-    pm.Deterministic("loadings", scale * W, dims=("feature", "component"))
+    pm.Deterministic("loadings", scale * W, dims=("feature", "latent"))
     pm.Deterministic("noise_variance", (scale * noise_sd) ** 2)
-    pm.Deterministic("alpha", (scale * column_sd) ** -2, dims="component")
+    pm.Deterministic("alpha", (scale * column_sd) ** -2, dims="latent")
 
 
 CASES = {

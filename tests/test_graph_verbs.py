@@ -142,6 +142,8 @@ def test_do_and_observe_reach_the_likelihood(name):
 def test_an_intervention_leaves_the_other_draws_as_they_are(name):
     """Against the library's predictions from draws in which that variable is fixed."""
     t = trial(name)
+    if len(t.graph.free_RVs) == 1:
+        pytest.skip("there are no other draws")
     fixed = next(rv.name for rv in t.graph.free_RVs if rv.name not in {"weights", "alpha"})
     idata = t.post.idata.copy(deep=True)
     idata["posterior"][fixed].data[:] = value = t.model._fit.estimates[fixed]
