@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bayes_models.estimators.pca import BayesianPCA, ProbabilisticPCA
     from bayes_models.estimators.regressions import MixtureOfExperts, RegressionMixture
     from bayes_models.estimators.selection import Selection, select
+    from bayes_models.files.table import read_table
     from bayes_models.posterior.posterior import Posterior
     from bayes_models.priors.prior import Prior
     from bayes_models.support.options import ModelWarning
@@ -29,6 +30,7 @@ __all__ = [
     "Selection",
     "datasets",
     "load",
+    "read_table",
     "select",
 ]
 
@@ -39,6 +41,7 @@ _MODULES = {
     "estimators.pca": ("ProbabilisticPCA", "BayesianPCA"),
     "estimators.loading": ("load",),
     "estimators.selection": ("select", "Selection"),
+    "files.table": ("read_table",),
     "posterior.posterior": ("Posterior",),
     "priors.prior": ("Prior",),
     "support.options": ("ModelWarning",),

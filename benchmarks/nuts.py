@@ -37,9 +37,7 @@ def regression_by_hand(family, X, y):
     mean = level + ((X - X.mean(axis=0)) / X.std(axis=0)) @ slopes.T
     pm.NormalMixture("y", weights, mean, precision**-0.5, observed=(y - y.mean()) / y.std())
     coef = pm.Deterministic("coef", slopes * y.std() / X.std(axis=0), dims=("latent", "term"))
-    pm.Deterministic(
-        "intercept", y.mean() + y.std() * level - coef @ X.mean(axis=0), dims="latent"
-    )
+    pm.Deterministic("intercept", y.mean() + y.std() * level - coef @ X.mean(axis=0), dims="latent")
     pm.Deterministic("sigma", np.full(k, y.std()) * precision**-0.5, dims="latent")
 
 

@@ -12,7 +12,7 @@ from bayes_models.numerics import loops
 
 PACKAGE = Path(bayes_models.__file__).parent
 LAYERS = [
-    *("__main__", "__init__", "cli", "estimators", "posterior", "predictions", "storage"),
+    *("__main__", "__init__", "cli", "files", "estimators", "posterior", "predictions", "storage"),
     *("mixture", "factor", "report", "inference", "priors", "em", "inputs", "datasets", "numerics"),
     "support",
 ]

@@ -1,6 +1,7 @@
 """The ``bayes-models`` command. Parsing imports nothing heavy, so ``--help`` answers at once."""
 
 import argparse
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typing import NoReturn
 
 from bayes_models.support.version import __version__
 
-_FILE: dict = {"type": Path, "metavar": "FILE", "help": "a CSV, TSV or Parquet file"}
+_FILE: dict = {"type": Path, "metavar": "FILE", "help": "a CSV, Excel, SPSS, Stata or Parquet file"}
 _FIT: dict = {"type": Path, "metavar": "FIT", "help": "a file written by fit --save"}
 _GROUPS: dict = {"metavar": "COLUMN", "help": "rows with the same value share one component"}
 
@@ -39,9 +40,15 @@ def _add_file_options(parser: argparse.ArgumentParser) -> None:
     add("--only-na", dest="usual_na", action="store_false", help="read NA, ? and so on as text")
     add("--sep", help="the separator, if not found from the header: a character, or tab")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,")
-    add("--encoding", default="utf-8", help="the text encoding (default utf-8)")
-    add("--skip-rows", type=int, default=0, metavar="N", help="lines above the header")
+    add("--dates", choices=["dmy", "mdy", "ymd"], help="the order of day, month and year")
+    add("--encoding", help="the text encoding (default utf-8)")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add("--codes", action="store_true", help="read SPSS and Stata codes, not their labels")
     add("--header", choices=["yes", "no"], help="whether the first row holds the column names")
+    count: dict = {"type": int, "metavar": "N"}
+    add("--skip-rows", **count, default=0, help="lines above the header")
+    add("--skip-under-header", **count, help="rows of units or labels")
+    add("--skip-footer", **count, help="rows of totals at the end")
 
 
 def _add_fit_options(parser: argparse.ArgumentParser) -> None:
@@ -64,6 +71,7 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     add("--degree", type=int, help="powers of each numeric predictor")
     add("--gate", **names, help="the columns that the experts' gate uses")
     add("--binarize", type=float, metavar="T", help="values above T count as 1")
+    add("--missing", choices=["raise", "drop"], help="for rows that lack a predictor or covariate")
     add("--seed", type=int, help="make the run repeatable")
     add = parser.add_argument_group("output").add_argument
     add("--posterior", action="store_true", help="also run NUTS and compare it with EM")
@@ -104,6 +112,8 @@ def _say(kind: str, message: object) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that it cannot encode is no error
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parser().parse_args(argv)
     try:
         from bayes_models.cli import commands
@@ -113,8 +123,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             getattr(commands, arguments.command)(arguments)
     except BrokenPipeError:  # the reader, such as head, has all that it wants
         return 0
-    except (ValueError, OSError, MemoryError) as error:
-        _say("error", error)
+    except (ValueError, TypeError, OSError, MemoryError) as error:
+        _say("error", str(error) or "out of memory")
         return 2
     except KeyboardInterrupt:
         _say("error", "interrupted")

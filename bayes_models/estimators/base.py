@@ -50,6 +50,7 @@ class Estimator(Predictions, BaseEstimator):
 
     _kinds: ClassVar[dict[str, type["Estimator"]]] = {}
     _least_components: ClassVar[int] = 1
+    __metadata_request__score: ClassVar = {"covariates": False, "groups": False}
 
     def __init_subclass__(cls, **given: object) -> None:
         super().__init_subclass__(**given)
@@ -73,6 +74,10 @@ class Estimator(Predictions, BaseEstimator):
     def _fit(self) -> Fit:
         check_is_fitted(self)
         return self._record
+
+    @property
+    def _may_drop(self) -> bool:
+        return getattr(self, "missing", None) == "drop"
 
     def _prediction_draws(self) -> list:
         return [self._fit.params]
@@ -101,7 +106,9 @@ class Estimator(Predictions, BaseEstimator):
             raise ValueError(f"tol must be a number of at least 0, not {self.tol!r}.")
         if not isinstance(self.init, Mapping | None):
             raise ValueError(f"init must be None or a dict of starting values, not {self.init!r}.")
-        source, seed = self._open(given), options.resolve_seed(self.random_state)
+        options.check_choice("missing", getattr(self, "missing", "raise"), ["raise", "drop"])
+        seed = options.resolve_seed(self.random_state)
+        source, tally = self._open_counted(given, None)
         bar = options.progress(type(self).__name__, " passes", self.progressbar)
         with bar, single_threaded_blas():
             climber = replace(self._climber(), on_pass=bar.update)
@@ -112,7 +119,10 @@ class Estimator(Predictions, BaseEstimator):
             note = f"sample_weight counts rows, and totals only {stats.n_obs:.3g}, so the priors "
             note += "outweigh the data. Scale it to total the sample size."
             found = found._replace(notes=(*found.notes, note))
+        if tally.without_input:
+            found = found._replace(notes=(*found.notes, f"{tally.words()}. They are left out."))
         outcome = Outcome.of(found, self._built_in().__name__, self._options(), seed)
+        outcome = replace(outcome, n_dropped=tally.without_input)
         if type(self) is not self._built_in():
             outcome = replace(outcome, subclass=_key(type(self)))
         estimates = {key: a[0] for key, a in model.named(stack([params]), found.blocks).items()}
@@ -142,7 +152,7 @@ class Estimator(Predictions, BaseEstimator):
     def _source_or_training(self, given: Given) -> Source | None:
         check_is_fitted(self)
         self._check(given)
-        return self._source if given.X is None else self._open(given)
+        return self._source if given.X is None else self._open_counted(given, self._model)[0]
 
     def _required_source(self, given: Given) -> Source:
         if (source := self._source_or_training(given)) is None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,7 @@ class LatentClasses[P: ClassPosterior](ClassPredictions, MixtureEstimator[P]):
     """A mixture over the columns of X. A subclass supplies ``_components``."""
 
     _posterior_type = ClassPosterior  # type: ignore[assignment]
+    __metadata_request__predict: ClassVar = {"groups": True}
 
     def fit(
         self,
@@ -184,6 +185,9 @@ class BernoulliMixture(ItemClasses):
         Starting ``weights`` and ``means``, in place of restarts.
     n_init : int, optional
         The number of random starts. By default, rounds of 16 with jumps between the optima.
+    missing : {"raise", "drop"}
+        For rows that lack a covariate or a predictor. Dropped rows are counted in ``n_dropped_``,
+        and their predictions are NaN.
     max_iter : int
     tol : float
         Stop once the objective has less than this per row left to gain.
@@ -237,7 +241,8 @@ class CategoricalMixture(ItemClasses):
     prior, init : dict, optional
         As for ``BernoulliMixture``, with ``probabilities`` in the place of ``means``. Its prior is
         each level's Dirichlet concentration, by default 1 + its overall share.
-    n_components, method, n_init, max_iter, tol, accelerate, random_state, n_jobs, progressbar
+    n_components, method, n_init, missing
+    max_iter, tol, accelerate, random_state, n_jobs, progressbar
         As for ``BernoulliMixture``, whose other attributes it also has.
 
     Attributes

@@ -37,7 +37,13 @@ class MixtureEstimator[P: Posterior](LatentModel[P]):
     _: KW_ONLY
     method: Literal["map", "ml"] = "map"
     n_init: int | None = None
+    missing: Literal["raise", "drop"] = "raise"
 
+    # scikit-learn's searches and pipelines then pass these on unasked.
+    __metadata_request__fit: ClassVar = {"covariates": True, "groups": True}
+    __metadata_request__score: ClassVar = __metadata_request__fit
+    __metadata_request__predict_proba: ClassVar = __metadata_request__fit
+    __metadata_request__predict: ClassVar = {"covariates": True}
     _prior_keys: ClassVar[tuple[str, ...]] = ()
     _gate_sd: ClassVar[float] = 2.5  # weak on standardised logits (Gelman and others 2008)
 
@@ -94,7 +100,7 @@ class MixtureEstimator[P: Posterior](LatentModel[P]):
 
     def _attributes(self, fit: Fit) -> dict[str, object]:
         restarts = pd.DataFrame(list(fit.outcome.restarts), columns=list(Restart._fields))
-        return {**fit.estimates, "restarts": restarts}
+        return {**fit.estimates, "restarts": restarts, "n_dropped": fit.outcome.n_dropped}
 
     def plot_gate(self, covariate: str | None = None) -> Figure:
         """Each component's probability against one covariate, the others at their means.

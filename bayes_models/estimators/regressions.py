@@ -88,7 +88,8 @@ class RegressionMixture(Regressions):
         fit's own); ``location`` and ``scale`` (what standardises y: its mean and sd).
     init : dict, optional
         Starting ``weights``, ``intercept``, ``coef`` and ``sigma``, in place of restarts.
-    n_components, method, n_init, max_iter, tol, accelerate, random_state, n_jobs, progressbar
+    n_components, method, n_init, missing
+    max_iter, tol, accelerate, random_state, n_jobs, progressbar
         As for ``BernoulliMixture``.
 
     Attributes
@@ -120,7 +121,7 @@ class MixtureOfExperts(Regressions):
     gate : list of column names or positions, optional
         The columns that the weights depend on, linearly. By default the ``covariates`` if ``fit``
         gets any, and otherwise all of X.
-    n_components, noise, degree, method, prior, init, n_init
+    n_components, noise, degree, method, prior, init, n_init, missing
     max_iter, tol, accelerate, random_state, n_jobs, progressbar
         As for ``RegressionMixture``, whose attributes it also has.
 

@@ -18,7 +18,8 @@ from bayes_models.posterior.settings import Settings
 from bayes_models.support.aliases import DataTree, Graph
 from bayes_models.support.options import Seed, resolve_seed
 
-_WITHOUT_EFFECT = dict.fromkeys(["n_jobs", "progressbar", "random_state"])
+# Whether ``missing`` has changed the rows shows in their likelihood.
+_WITHOUT_EFFECT = dict.fromkeys(["n_jobs", "progressbar", "random_state", "missing"])
 
 
 class LatentModel[P: Posterior](Estimator):

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ from bayes_models.support.options import ModelWarning, Seed, check_choice, own_s
 _LOWER_IS_BETTER = ("bic", "aic", "sabic", "icl")
 _HIGHER_IS_BETTER = {"cv": "cv_log_likelihood", "loo": "elpd_loo"}
 _TEST_LEVEL, _LEAST_REPLICATES = 0.05, 19  # with fewer replicates no test could reject
+_MOST_SIZES = 1000
 _FOLDS, _REPLICATES = 5, 99  # the usual numbers
 
 
@@ -97,7 +99,10 @@ def select[E: LatentModel](
         Seeds the fits, folds and replicates. By default, the estimator's.
     """
     check_choice("criterion", criterion, [*_LOWER_IS_BETTER, *_HIGHER_IS_BETTER, "bootstrap"])
-    if not isinstance(n_components, Iterable) or not (sizes := sorted(set(n_components))):
+    listed = islice(n_components, _MOST_SIZES + 1) if isinstance(n_components, Iterable) else ()
+    if len(sizes := sorted(set(listed))) > _MOST_SIZES:
+        raise ValueError(f"n_components lists more than {_MOST_SIZES} sizes. Compare fewer.")
+    if not sizes:
         raise ValueError(
             f"n_components must list sizes, as range(1, 5) does, not {n_components!r}."
         )

@@ -39,7 +39,8 @@ class Outcome:
     """The plain facts of a fit. ``count`` is the total weight of the rows, or the groups.
 
     ``problems`` cast doubt on the model as a whole; ``notes`` limit a part of it. ``estimator`` is
-    one of this package, and ``subclass`` the full name of a user's own.
+    one of this package, and ``subclass`` the full name of a user's own. ``n_dropped`` rows lacked
+    a predictor or a covariate.
     """
 
     estimator: str
@@ -53,6 +54,7 @@ class Outcome:
     problems: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     subclass: str = ""
+    n_dropped: int = 0
 
     @classmethod
     def of(cls, found: Solution, estimator: str, options: dict[str, object], seed: int) -> Self:

@@ -1,8 +1,9 @@
 """Blocks of rows that can be mapped and reduced, in this process or on Dask."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
@@ -66,7 +67,13 @@ def in_threads[U](tasks: Sequence[Callable[[], U]], n_threads: int) -> Iterator[
         yield from (task() for task in tasks)
     else:
         with single_threaded_blas():
-            yield from _pool(n_threads, os.getpid()).map(lambda task: task(), tasks)
+            pending = deque(map(_pool(n_threads, os.getpid()).submit, tasks))
+            try:
+                while pending:
+                    yield pending[0].result()
+                    pending.popleft()
+            finally:  # after an error or Ctrl-C, no thread works on
+                wait([future for future in pending if not future.cancel()])
 
 
 def single_threaded_blas() -> AbstractContextManager[object]:

@@ -23,6 +23,7 @@ from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.data import Chunk, Given
 from bayes_models.inputs.source import Code, LocalSource, PerRow
 from bayes_models.inputs.table import TableLike
+from bayes_models.support.memory import memory_limit
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -53,7 +54,7 @@ class LazyBlocks[T](Blocks[T]):
         # A cluster's workers spill to disk; local schedulers would hold everything in this process.
         on_cluster = hasattr(getattr(_scheduler(), "__self__", None), "futures")
         n_bytes = _CODED_BYTES_PER_CELL * self.source.n_cells()
-        if on_cluster or n_bytes < psutil.virtual_memory().available / 4:
+        if on_cluster or n_bytes < min(psutil.virtual_memory().available, memory_limit()) / 4:
             return replace(self, bag=self.bag.persist(scheduler=_scheduler()))
         return self
 
@@ -92,6 +93,8 @@ class LazySource:
     header: Chunk
     partitions: list[Delayed]
     n_threads: int = 1
+    keep: Callable[[Chunk], Chunk] = Chunk.weighted_rows
+    n_kept: int | None = None
 
     @classmethod
     def open(cls, given: Given, vector_is_column: bool) -> Self:
@@ -112,14 +115,17 @@ class LazySource:
 
     @cached_property
     def n_rows(self) -> int:
-        if not (n_rows := sum(_lengths(self.X))):
+        if not (n_rows := self.n_kept or sum(_lengths(self.X))):
             raise ValueError("X has no rows (0 samples).")
         return n_rows
 
     def chunks(self, size: int) -> LazyBlocks[Chunk]:
         cut = dask.delayed(_cut, pure=True)
-        bag = db.from_delayed([cut(partition, size) for partition in self.partitions])
+        bag = db.from_delayed([cut(partition, size, self.keep) for partition in self.partitions])
         return LazyBlocks(bag, self)
+
+    def keeping(self, keep: Callable[[Chunk], Chunk], n_rows: int) -> Self:
+        return replace(self, keep=keep, n_kept=n_rows)
 
     def n_cells(self) -> int:
         return self.n_rows * len(self.header.X.columns.names)
@@ -162,8 +168,8 @@ def _counts_up(labels: pd.Index) -> bool:
     return isinstance(labels, pd.RangeIndex) and labels.step == 1
 
 
-def _cut(partition: Chunk, size: int) -> list[Chunk]:
-    return list(LocalSource(partition).chunks(size)) if len(partition.X) else []
+def _cut(partition: Chunk, size: int, keep: Callable[[Chunk], Chunk]) -> list[Chunk]:
+    return list(LocalSource(partition, keep=keep).chunks(size)) if len(partition.X) else []
 
 
 def _per_row(function: PerRow, size: int, empty: np.ndarray, partition: Chunk) -> np.ndarray:

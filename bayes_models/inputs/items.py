@@ -10,7 +10,15 @@ import pandas as pd
 from bayes_models.inputs.levels import Found, Labels, find_levels, merge_levels, number_cells
 from bayes_models.inputs.moments import refuse_empty
 from bayes_models.inputs.source import Source
-from bayes_models.inputs.spellings import MOST_LEVELS, NO_AND_YES, Key, Level, key_of, sort_key
+from bayes_models.inputs.spellings import (
+    LONGEST_SCALE,
+    MOST_LEVELS,
+    NO_AND_YES,
+    Key,
+    Level,
+    key_of,
+    sort_key,
+)
 from bayes_models.inputs.table import Table
 from bayes_models.numerics.tuples import add
 from bayes_models.support.options import listing
@@ -19,8 +27,6 @@ type Levels = dict[Key, Level]
 type Levelled = tuple[Labels, ...]
 
 _CODES_PER_CHUNK, _CHUNK_ROWS = 2**22, (256, 32768)  # a byte each, so they stay in the cache
-# The longest scales in common use, such as 0 to 10 by halves, have 21 points.
-_LONGEST_SCALE = 21
 _WORDS = {word for pair in NO_AND_YES for word in pair}
 _NOT_BINARY = (
     "If it marks a missing value, make it NaN (--na on the command line); for grey levels or "
@@ -56,7 +62,7 @@ class ItemCoding:
                 raise ValueError(f"Column {name!r} holds inf. Make it NaN if it is missing.")
         if binary:
             labels = _binary_levels(names, found, labels)
-        elif max(map(len, labels)) > _LONGEST_SCALE // 2:
+        elif max(map(len, labels)) > LONGEST_SCALE // 2:
             count = chunks.reduce(lambda chunk: max(chunk.weights().sum(), len(chunk.X)), add)
             for name, column, levels in zip(names, found, labels, strict=True):
                 _check_is_item(name, levels, bool(column.declared), count)
@@ -95,13 +101,13 @@ def _check_is_item(name: str, levels: Labels, is_declared: bool, count: float) -
             "measurement. Leave it out, or cut it into levels."
         )
     numbers = [key for key in map(key_of, levels) if isinstance(key, float)]
-    is_whole, is_long = all(map(float.is_integer, numbers)), len(levels) > _LONGEST_SCALE
+    is_whole, is_long = all(map(float.is_integer, numbers)), len(levels) > LONGEST_SCALE
     rarely_repeats = count < 2 * len(levels)
-    if len(numbers) > _LONGEST_SCALE:
+    if len(numbers) > LONGEST_SCALE:
         is_item = is_whole and 0 <= min(numbers) <= 1 and max(numbers) < _CODE_SPAN * len(numbers)
         is_item = is_item and count >= _ROWS_PER_CODE * len(levels)
     else:
-        is_fine = len(numbers) > _LONGEST_SCALE // 2 and not is_whole
+        is_fine = len(numbers) > LONGEST_SCALE // 2 and not is_whole
         is_item = not (rarely_repeats and (is_long or is_fine))
     if not (is_item or is_declared):
         raise ValueError(

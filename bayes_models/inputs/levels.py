@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayes_models.inputs import spellings
+from bayes_models.inputs import dates, spellings
 from bayes_models.inputs.data import MISSING_LEVEL
 from bayes_models.inputs.spellings import MOST_LEVELS, Key, Level, key_of, level_of, sort_key
 from bayes_models.inputs.table import Table, factorize
@@ -116,11 +116,15 @@ def merge_levels(left: list[Found], right: list[Found]) -> list[Found]:
 
 def _places(cells: pd.Index, levels: Sequence[Level], unknown: int) -> list[int]:
     """A cell is the level of its own spelling, or else the only one that means the same."""
+    if isinstance(cells, pd.DatetimeIndex):  # the levels may be those dates as they were written
+        written = dates.read_if_clear(pd.Series(levels, dtype=object), None)
+        levels = list(map(level_of, written))
     keys = [key_of(level) for level in levels]
     uses = Counter(keys)
     by_key = {key: place for place, key in enumerate(keys) if uses[key] == 1}
     by_key[None] = MISSING_LEVEL
-    exact = {level: place for place, level in enumerate(levels)}
+    exact = {level_of(level): place for place, level in enumerate(levels)}
+    exact |= {level: place for place, level in enumerate(levels)}
     spelt = (exact.get(level_of(cell, True), exact.get(level_of(cell))) for cell in cells)
     pairs = zip(cells, spelt, strict=True)
     return [by_key.get(key_of(cell), unknown) if place is None else place for cell, place in pairs]

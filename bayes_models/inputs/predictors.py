@@ -1,6 +1,5 @@
 """Predictors to standardised terms: dummies for text, powers for numbers, frozen at fit."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import comb
@@ -11,10 +10,12 @@ from scipy.linalg import solve_triangular
 
 from bayes_models.inputs.bulk import Bulk, FarCells, taper
 from bayes_models.inputs.data import MISSING_LEVEL, Chunk, Terms
-from bayes_models.inputs.levels import Found, Labels, find_levels, merge_levels, number_cells
+from bayes_models.inputs.dates import Days
+from bayes_models.inputs.kinds import learn_kinds
+from bayes_models.inputs.levels import Labels, number_cells
 from bayes_models.inputs.moments import Moments, column_moments
 from bayes_models.inputs.source import Source, rows_per_block
-from bayes_models.inputs.spellings import key_of, merge_notes
+from bayes_models.inputs.spellings import merge_notes
 from bayes_models.inputs.table import Columns, Table
 from bayes_models.inputs.whitening import Triangle, whiten
 from bayes_models.numerics.tuples import merge_each
@@ -23,12 +24,9 @@ from bayes_models.support.options import listing
 
 type Only = list[int] | None
 
-MOST_DUMMY_LEVELS = 50  # text with more is likelier an ID than a factor
 MOST_DEGREE = 20  # higher powers cannot be told apart in float64
 _MOVED_SHARE = 1e-4  # of a coefficient's squared length; less is rounding in the eigenvectors
-# Such as 1,5 or $12 or 30%: a number that failed to parse, not a category.
-_DRESSED_NUMBER = re.compile(r"[-+\u2212($€£ ]*\d[\d.,' ]*[%)$€£-]?")
-NOT_FINITE = "but NaN and inf cannot be fitted here. Drop the row or fill the cell"
+_NOT_FINITE = "but a predictor or covariate must be finite here. Drop the row or fill the cell"
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ class Predictors:
 
     A numeric column is standardised by ``center`` and ``scale`` before its powers are taken, and
     then every term by ``term_center`` and ``term_scale``. A constant has scale 0 and is coded as 0.
-    ``basis``, if there is one, whitens those terms for the design.
+    ``basis``, if there is one, whitens those terms for the design. Dates are read as ``days``.
     """
 
     columns: Columns
@@ -52,6 +50,7 @@ class Predictors:
     merges: tuple[str, ...] = ()
     wild_cells: tuple[str, ...] = ()
     basis: tuple[tuple[float, ...], ...] = ()
+    days: tuple[Days, ...] = ()
 
     @classmethod
     def learn(
@@ -61,19 +60,17 @@ class Predictors:
         pick = partial(_pick, role, only)
         columns = pick(source.header).columns
         n_powers = len(columns.names) * degree
-        way_out = "Lower degree, or use fewer columns."
-        require_memory(4 * n_powers**2, f"A regression on {n_powers:,} terms", way_out)
+        _require_room(n_powers)
         if degree > MOST_DEGREE:
             raise ValueError(
                 f"degree={degree} gives {n_powers:,} terms, and powers above {MOST_DEGREE} cannot "
                 "be told apart in float64. Lower degree, or pass spline features."
             )
-        size = max(rows_per_block(n_powers), 4 * n_powers)
-        chunks = source.chunks(size)
-        found = chunks.map(pick).reduce(_text_levels, merge_levels)
-        read = [_dummy_levels(*column) for column in zip(columns.names, found, strict=True)]
-        merges = tuple(merge for _, some in read for merge in some)
-        coding = cls(columns, tuple(levels for levels, _ in read), degree, merges=merges)
+        chunks = source.chunks(max(rows_per_block(n_powers), 4 * n_powers))
+        levels, merges, days = learn_kinds(chunks.map(pick), pick(source.header))
+        coding = cls(columns, levels, degree, merges=merges, days=days)
+        _require_room(n_terms := len(coding.layout))
+        chunks = source.chunks(size := max(rows_per_block(n_terms), 4 * n_terms))
 
         raw = column_moments(source, lambda chunk: coding.numbers(pick(chunk)), columns)
         scaled = replace(coding, center=tuple(raw.mean.tolist()), scale=tuple(raw.sd().tolist()))
@@ -128,26 +125,33 @@ class Predictors:
     @cached_property
     def names(self) -> list[str]:
         def name(position: int, order: int) -> str:
-            column, levels = self.columns.names[position], self.levels[position]
+            column, levels = self.label(position), self.levels[position]
             if levels:
                 return f"{column}={levels[order]}"
             return column if order == 1 else f"{column}^{order}"
 
         return [name(*term) for term in self.layout]
 
+    def label(self, position: int) -> str:
+        units = "".join(f" ({each.unit})" for each in self.days if each.position == position)
+        return self.columns.names[position] + units
+
     def numbers(self, table: Table) -> np.ndarray:
         """The columns as finite numbers, with level numbers standing for text."""
         text = [position for position, levels in enumerate(self.levels) if levels]
-        if text:
+        if special := {*text, *(each.position for each in self.days)}:
             numbers = np.empty(table.cells.shape)
-            known = [self.levels[position] for position in text]
-            codes = number_cells(table.take(text), known, "Fit again with it")
-            numbers[:, text] = np.where(codes == MISSING_LEVEL, np.nan, codes)
-            if rest := [position for position, levels in enumerate(self.levels) if not levels]:
+            if text:
+                known = [self.levels[position] for position in text]
+                codes = number_cells(table.take(text), known, "Fit again with it")
+                numbers[:, text] = np.where(codes == MISSING_LEVEL, np.nan, codes)
+            for each in self.days:
+                numbers[:, each.position] = each.numbers(table)
+            if rest := [place for place in range(len(self.levels)) if place not in special]:
                 numbers[:, rest] = table.take(rest).numbers()
         else:
             numbers = table.numbers()
-        table.refuse(~np.isfinite(numbers), NOT_FINITE)
+        table.refuse(~np.isfinite(numbers), _NOT_FINITE)
         return numbers
 
     def _expand(self, numbers: np.ndarray) -> np.ndarray:
@@ -273,7 +277,7 @@ class Predictors:
                 return f"{role}; dummies for {listing(levels[1:])} against {levels[0]!r}"
             return f"{role}; mean {self.center[position]:.4g}, sd {self.scale[position]:.4g}"
 
-        return [(name, coding(position)) for position, name in enumerate(self.columns.names)]
+        return [(self.label(position), coding(position)) for position in range(len(self.levels))]
 
 
 def with_ones(terms: Terms) -> np.ndarray:
@@ -292,31 +296,7 @@ def _pick(role: str, only: Only, chunk: Chunk) -> Table:
     return table if only is None else table.take(only)
 
 
-def _text_levels(table: Table) -> list[Found]:
-    """The values of those columns that may be categories."""
-    found = [Found()] * len(table.columns.names)
-    if table.plain() is None:
-        for position in range(len(found)):
-            dtype = table.column(position).dtype
-            if dtype.kind in "mM":
-                raise ValueError(
-                    f"Column {table.columns.names[position]!r} holds dates or durations. "
-                    "Convert it to a number, such as days since the start."
-                )
-            if dtype.kind not in "biuf":
-                found[position] = find_levels(table.take([position]))[0]
-    return found
-
-
-def _dummy_levels(name: str, found: Found) -> tuple[Labels, list[str]]:
-    keys = set(map(key_of, found.cells))
-    n_words = sum(isinstance(key, str) and not _DRESSED_NUMBER.fullmatch(key) for key in keys)
-    # Numbers with a word or two among them are a faulty numeric column, refused when read.
-    if not found.declared and (n_words == 0 or len(keys) > 2 * n_words):
-        return (), []
-    if len(keys) > MOST_DUMMY_LEVELS:
-        raise ValueError(
-            f"Column {name!r} is text with more than {MOST_DUMMY_LEVELS} distinct values, such as "
-            f"{max(found.cells, key=str)!r}. Leave it out if it is an ID, or make it numeric."
-        )
-    return found.levels(name)
+def _require_room(n_terms: int) -> None:
+    """Of 4 rows to a term in each copy of a block, and of the maps between the terms' units."""
+    way_out = "Lower degree, or use fewer columns or levels."
+    require_memory(24 * n_terms**2, f"A regression on {n_terms:,} terms", way_out)

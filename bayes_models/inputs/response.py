@@ -9,7 +9,6 @@ import numpy as np
 from bayes_models.inputs.bulk import Bulk, FarCells, taper
 from bayes_models.inputs.data import Chunk
 from bayes_models.inputs.moments import Moments
-from bayes_models.inputs.predictors import NOT_FINITE
 from bayes_models.inputs.source import CACHED_CELLS, Source
 from bayes_models.numerics.tuples import merge_each
 
@@ -22,7 +21,7 @@ def read_y(chunk: Chunk) -> np.ndarray:
     if chunk.y is None:
         raise ValueError("A regression requires y to be passed, but the target y is None.")
     y = chunk.y.numbers()
-    chunk.y.refuse(~np.isfinite(y), NOT_FINITE)
+    chunk.y.refuse(np.isinf(y), "but inf cannot be fitted. Make it NaN if it is missing")
     return y
 
 

@@ -10,11 +10,11 @@ from typing import Protocol
 
 import joblib
 import numpy as np
-import psutil
 
 from bayes_models.inputs.blocks import Blocks, LocalBlocks
 from bayes_models.inputs.data import Chunk, Data, Given
 from bayes_models.inputs.table import TableLike, in_form_of
+from bayes_models.support.memory import memory_limit
 from bayes_models.support.options import own_stream
 
 type Code = Callable[[Chunk], Data]
@@ -53,6 +53,9 @@ class Source(Protocol):
     def per_table(self, function: Callable[[Chunk], TableLike]) -> TableLike:
         """``function`` rewrites the cells of X; the result has the form that X came in."""
 
+    def keeping(self, keep: Callable[[Chunk], Chunk], n_rows: int) -> "Source":
+        """Its chunks are then what ``keep`` leaves of them, ``n_rows`` in all."""
+
     def detached(self) -> "Source":
         """A source that is safe to remember after the call."""
 
@@ -62,6 +65,8 @@ class LocalSource:
     header: Chunk
     n_threads: int = 1
     restore: Callable[[TableLike], TableLike] = np.asarray
+    keep: Callable[[Chunk], Chunk] = Chunk.weighted_rows
+    n_kept: int | None = None
 
     @classmethod
     def open(cls, given: Given, vector_is_column: bool, n_jobs: int | None) -> "LocalSource":
@@ -71,21 +76,25 @@ class LocalSource:
 
     @property
     def n_rows(self) -> int:
-        return len(self.header.X)
+        return self.n_kept or len(self.header.X)
 
     def _cut(self, size: int) -> LocalBlocks[Chunk]:
+        n_rows = len(self.header.X)
         if self.header.groups is not None:  # a group's rows may be anywhere in the table
-            size = self.n_rows
-        makers = [partial(self.header.rows, span) for span in _even_spans(self.n_rows, size)]
-        most = _MOST_ROOM_SHARE * psutil.virtual_memory().total if makers[1:] else 0
+            size = n_rows
+        makers = [partial(self.header.rows, span) for span in _even_spans(n_rows, size)]
+        most = _MOST_ROOM_SHARE * memory_limit() if makers[1:] else 0
         room = min(_ROOM_PER_CELL * self._n_cells(), most)
         return LocalBlocks(makers, self.n_threads, max(room, _LEAST_ROOM))
 
     def _n_cells(self) -> int:
-        return self.n_rows * len(self.header.X.columns.names)
+        return len(self.header.X) * len(self.header.X.columns.names)
 
     def chunks(self, size: int) -> LocalBlocks[Chunk]:
-        return self._cut(size).map(Chunk.weighted_rows)
+        return self._cut(size).map(self.keep)
+
+    def keeping(self, keep: Callable[[Chunk], Chunk], n_rows: int) -> "LocalSource":
+        return replace(self, keep=keep, n_kept=n_rows)
 
     def gather(self, code: Code) -> Data:
         chunks = self.chunks(CACHED_CELLS // 2)

@@ -10,10 +10,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from bayes_models.inputs.spellings import key_of
 from bayes_models.support.options import listing, warn
 
 # Arrays, lists, sparse matrices, and pandas, polars or Dask tables.
 type TableLike = ArrayLike | sparse.sparray | sparse.spmatrix
+
+_CORRECT = "Correct it, mark it as missing, or leave the column out"
+_USE_CODES = "Pass numbers for its categories, as read_table(..., labels=False) or .cat.codes give"
 
 
 @dataclass(frozen=True)
@@ -112,6 +116,12 @@ class Table:
             return plain.astype(float, copy=False)
         return np.column_stack([self._parse(index) for index in range(self.cells.shape[1])])
 
+    def missing(self) -> np.ndarray:
+        """NaN, None and blank text."""
+        if (plain := self.plain()) is not None:
+            return np.isnan(plain) if plain.dtype.kind == "f" else np.zeros(plain.shape, bool)
+        return np.column_stack([_is_missing(self.column(at)) for at in range(self.cells.shape[1])])
+
     def _parse(self, position: int) -> np.ndarray:
         column = self.column(position)
         if column.dtype.kind in "biuf":
@@ -121,7 +131,7 @@ class Table:
         numbers = text.replace({"True": "1", "False": "0"}).map(_number)
         self.take([position]).refuse(
             (numbers.isna() & ~text.str.lower().isin(["", "nan"])).to_numpy()[index, None],
-            "which is not a number. Correct it, mark it as missing, or leave the column out",
+            "which is not a number. " + (_USE_CODES if column.dtype == "category" else _CORRECT),
         )
         return numbers.to_numpy(float)[index]
 
@@ -135,6 +145,13 @@ class Table:
                 f"Column {self.columns.names[position]!r} holds {shown} in row "
                 f"{self.row_numbers[row]} (counting from 0), {why}."
             )
+
+
+def _is_missing(column: pd.Series) -> np.ndarray:
+    if column.dtype.kind != "O":
+        return column.isna().to_numpy()
+    index, distinct = factorize(column)
+    return np.array([*(key_of(cell) is None for cell in distinct), True])[index]
 
 
 def _number(text: str) -> float:
@@ -203,8 +220,10 @@ def _to_pandas(given: pd.DataFrame) -> pd.DataFrame:
 
     cells = given.to_pandas()
     if isinstance(cells, pd.DataFrame):
-        unordered = cells.select_dtypes("category")
-        return cells.assign(**{name: in_order(unordered[name]) for name in unordered})
+        cells = cells.copy(deep=False)
+        for place in np.flatnonzero(cells.dtypes == "category"):
+            cells.isetitem(place, in_order(cells.iloc[:, place]))
+        return cells
     return in_order(cells) if isinstance(cells, pd.Series) else cells
 
 

@@ -61,7 +61,10 @@ class Gate(Part[GateStats]):
             return None
         if (given := getattr(chunk, self.role)) is None:
             names = listing(self.covariates.columns.names)
-            raise ValueError(f"The model needs its covariates: {names}.")
+            raise ValueError(
+                f"The model needs its covariates: {names}. scikit-learn's searches pass them on "
+                "only after sklearn.set_config(enable_metadata_routing=True)."
+            )
         pick = given.take_named if self.role == "X" else partial(given.select, role=self.role)
         numbers = self.covariates.numbers(table := pick(self.covariates.columns))
         if groups is not None:

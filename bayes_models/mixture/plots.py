@@ -123,4 +123,4 @@ def draw_gate(
 def label_axis(ax: Axes, terms: Predictors, position: int) -> None:
     if levels := [plain(level, 14) for level in terms.levels[position]]:
         ax.set_xticks(range(len(levels)), levels, rotation=90 * (len(levels) > 5))
-    ax.set_xlabel(plain(terms.columns.names[position], 60))
+    ax.set_xlabel(plain(terms.label(position), 60))

@@ -12,6 +12,7 @@ from numba.core.base import BaseContext
 from numba.core.typing import Context, Signature
 
 from bayes_models.numerics import loops, primitives
+from bayes_models.numerics.disk_cache import CAN_CACHE
 from bayes_models.numerics.loops import JIT_OPTIONS
 from bayes_models.numerics.portable import PORTABLE
 from bayes_models.numerics.primitives import each
@@ -96,4 +97,4 @@ def compiled_step[F: Callable](step: F, may_cache: bool) -> F:
         return step(params, rows)
 
     named_for_cache(run, step.__module__)
-    return njit(cache=may_cache, nogil=True, **JIT_OPTIONS)(run)
+    return njit(cache=CAN_CACHE and may_cache, nogil=True, **JIT_OPTIONS)(run)

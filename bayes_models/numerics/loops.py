@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numba import extending, njit
 
+from bayes_models.numerics.disk_cache import CAN_CACHE
 from bayes_models.numerics.portable import LEAST_EXPONENT
 
 # Sums may be reordered, so that loops vectorise, but NaN and inf keep their meaning.
@@ -195,7 +196,7 @@ def invert_stack(matrices: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarra
     return matrices, log_determinant
 
 
-_invert_stack = njit(cache=True, nogil=True, **JIT_OPTIONS)(invert_stack)
+_invert_stack = njit(cache=CAN_CACHE, nogil=True, **JIT_OPTIONS)(invert_stack)
 
 
 def invert_large_stack(matrices: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:

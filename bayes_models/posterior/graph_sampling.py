@@ -107,6 +107,8 @@ def run(view: GraphView, start: Named, settings: Settings) -> DataTree:
     options: dict = {"compile_kwargs": {"jitter_rvs": rest}, "nuts_sampler": "nutpie"}
     if graph.discrete_value_vars:  # PyMC then pairs its own NUTS with other steps
         options = {"init": "adapt_diag"}
+    if not settings.may_use_nutpie:
+        options = {"init": "adapt_diag", "nuts_sampler": "pymc"}
     return pm.sample(
         model=graph,
         draws=settings.draws,

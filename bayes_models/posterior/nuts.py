@@ -18,6 +18,7 @@ from bayes_models.posterior import own_draws
 from bayes_models.posterior.settings import Settings
 from bayes_models.support.aliases import DataTree, Graph
 from bayes_models.support.memory import require_memory
+from bayes_models.support.options import warn
 
 N_DRAWS = 1000  # in each of four chains, as in PyMC
 _OVERDISPERSION = 2.0  # chains start this many Laplace sds out, so that R-hat can show a fault
@@ -29,6 +30,11 @@ _MOST_COMPILED_BYTES = 2**22  # compiled code takes one block, which should stay
 _TUNE_WHITENED, _TUNE, _TUNE_GRAPH = 250, 500, 1000
 # Acceptance targets: as a rule; along curved ridges or on the graph; after a divergence.
 _ACCEPT, _ACCEPT_CURVED, _ACCEPT_RETRY = 0.85, 0.9, 0.98
+_SAME_DENSITY = 1e-6  # compiled loops add in another order, and use their own exp and log
+
+
+class _Mismatch(Exception):
+    """The fast path leans on internals of nutpie and numba, and these have moved."""
 
 
 def sample(
@@ -40,8 +46,22 @@ def sample(
     require_memory(12 * n_draws * (size + 10), what, "Lower draws, chains or n_components.")
     point = fit.point_on(blocks)
     assert point is not None
-    if graph is not None or settings.sampler == "pymc":
-        return _sample_graph(fit, point, blocks, in_memory(data, "A PyMC graph"), settings, graph)
+    if graph is None and settings.sampler == "nutpie":
+        try:
+            return _sample_directly(fit, point, blocks, data, settings)
+        except _Mismatch as error:
+            warn(
+                f"This nutpie or numba does not work as bayes_models expects ({error}), so PyMC's "
+                "own NUTS samples the graph, which is slower. Upgrade bayes_models.",
+                stacklevel=3,
+            )
+            settings = replace(settings, sampler="pymc", may_use_nutpie=False)
+    return _sample_graph(fit, point, blocks, in_memory(data, "A PyMC graph"), settings, graph)
+
+
+def _sample_directly(
+    fit: Fit, point: Point, blocks: LocalBlocks[Rows], data: Data | None, settings: Settings
+) -> Sampled:
     if data is not None and len(blocks.makers) > 1 and _can_compile(blocks):
         blocks = replace(LocalBlocks.of(fit.model.prepare(data)), n_threads=blocks.n_threads)
     with single_threaded_blas():
@@ -72,10 +92,6 @@ def _can_compile(blocks: LocalBlocks[Rows]) -> bool:
 def _sample_density(
     density: Density, problem: Problem, blocks: LocalBlocks, settings: Settings
 ) -> tuple[DataTree, Settings]:
-    import nutpie
-
-    from bayes_models.posterior.native_density import compiled_model
-
     tune = settings.tune or (_TUNE_WHITENED if len(problem.root) else _TUNE)
     accept = settings.target_accept or (_ACCEPT_CURVED if density.is_curved else _ACCEPT)
     settings = replace(settings, tune=tune, target_accept=accept)
@@ -83,24 +99,47 @@ def _sample_density(
     def draw_start(seed: int) -> np.ndarray:
         return np.random.default_rng(seed).normal(0, _OVERDISPERSION, len(problem.center))
 
-    if len(blocks.makers) == 1 and _can_compile(blocks):
-        model = compiled_model(problem, draw_start)
-    else:
-        score = partial(_score, density, problem, replace(blocks, n_threads=1))
-        model = _python_model(score, len(problem.center), draw_start)
-    trace = nutpie.sample(
-        model,
-        draws=settings.draws,
-        tune=settings.tune,
-        chains=settings.chains,
-        cores=min(settings.chains, blocks.n_threads),
-        seed=settings.seed,
-        target_accept=settings.target_accept,
-        save_warmup=False,
-        progress_bar=settings.progressbar,
-        blocking=False,
-    ).wait()  # unlike the blocking call, this lets Ctrl-C through instead of returning a stump
+    score = partial(_score, density, problem, replace(blocks, n_threads=1))
+    try:
+        import nutpie
+
+        if len(blocks.makers) == 1 and _can_compile(blocks):
+            from bayes_models.posterior.native_density import compiled_model
+
+            model = compiled_model(problem, draw_start, score)
+        else:
+            model = _python_model(score, len(problem.center), draw_start)
+        running = nutpie.sample(
+            model,
+            draws=settings.draws,
+            tune=settings.tune,
+            chains=settings.chains,
+            cores=min(settings.chains, blocks.n_threads),
+            seed=settings.seed % 2**64,
+            target_accept=settings.target_accept,
+            save_warmup=False,
+            progress_bar=settings.progressbar,
+            blocking=False,  # the blocking call answers Ctrl-C with a stump of a trace
+        )
+    except MemoryError:
+        raise
+    except Exception as error:  # what moved internals raise cannot be foreseen
+        raise _Mismatch(f"{type(error).__name__}: {str(error).strip()[:120]}") from error
+    try:
+        trace = running.wait()
+    except KeyboardInterrupt:
+        running.cancel()
+        raise
+    _check_last_draws(trace, score)
     return trace, settings
+
+
+def _check_last_draws(trace: DataTree, score: Callable[[np.ndarray], Score]) -> None:
+    """From end to end: the density that the sampler saw there must be ours."""
+    points, seen = np.asarray(trace["posterior/x"]), np.asarray(trace["sample_stats/logp"])
+    for x, value in zip(points[:, -1], seen[:, -1], strict=True):
+        if not np.isclose(value, score(x)[0], _SAME_DENSITY, _SAME_DENSITY):
+            raise _Mismatch("it sampled another density")
 
 
 def precondition(density: Density, point: Point, blocks: LocalBlocks[Rows]) -> Problem:
@@ -168,7 +207,7 @@ def _sample_graph(
         accept = settings.target_accept or _ACCEPT_CURVED
         settings = replace(settings, tune=settings.tune or _TUNE_GRAPH, target_accept=accept)
         trace = graph_sampling.run(view, start, settings)
-        if trace["posterior"].sizes["draw"] < settings.draws:  # PyMC returns what it has
+        if trace["posterior"].sizes.get("draw", 0) < settings.draws:  # PyMC returns what it has
             raise KeyboardInterrupt
         return trace, settings
 

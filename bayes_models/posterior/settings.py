@@ -14,6 +14,7 @@ class Settings:
     sampler: str
     seed: int
     progressbar: bool
+    may_use_nutpie: bool = True
 
     def __post_init__(self) -> None:
         check_count("draws", self.draws, least=4)

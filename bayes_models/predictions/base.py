@@ -13,7 +13,8 @@ from bayes_models.em.climb import Params, Rows
 from bayes_models.inference.fit import Fit
 from bayes_models.inference.model import Model
 from bayes_models.inputs.data import Chunk, Data, Given
-from bayes_models.inputs.source import LocalSource, Source, in_memory
+from bayes_models.inputs.gaps import Gaps, Tally
+from bayes_models.inputs.source import LocalSource, PerRow, Source, in_memory
 from bayes_models.inputs.table import TableLike, as_column, fill_cells
 from bayes_models.numerics.tuples import add
 from bayes_models.support.options import Seed, own_stream, resolve_seed, warn
@@ -66,6 +67,19 @@ class Predictions[M: Model, P: Params]:
             _check_unused_y(given.y, source, "covariates" in self._roles)
         return source
 
+    @property
+    def _may_drop(self) -> bool:
+        return self._fit.outcome.options.get("missing") == "drop"
+
+    def _gaps(self, model: Model | None) -> Gaps:
+        names = model.data_columns() if model else {}
+        roles = ["X", "covariates"] if "y" in self._roles else ["covariates"]
+        return Gaps({role: names.get(role) for role in roles})
+
+    def _open_counted(self, given: Given, model: Model | None) -> tuple[Source, Tally]:
+        """The rows that count in a likelihood."""
+        return self._gaps(model).left_out(self._open(given), self._may_drop)
+
     def _new_rows(self, model: Model, given: Given, no_y: float) -> Data:
         """All of them, coded and labelled. ``no_y`` stands for a y that is not given."""
         if hasattr(given.X, "__dask_graph__"):
@@ -88,7 +102,11 @@ class Predictions[M: Model, P: Params]:
 
     def _per_row(self, given: Given, function: Callable, *shape: int) -> np.ndarray:
         """Apply ``function(model, draws, chunk)`` to every chunk."""
-        return self._open(given).per_row(self._bound(function), self._model.block_rows, shape)
+        work = self._bound(function)
+        if self._may_drop:
+            by_group = function is _log_predictive
+            work = partial(_on_complete_rows, work, self._gaps(self._model), shape, by_group)
+        return self._open(given).per_row(work, self._model.block_rows, shape)
 
     def _per_cell(
         self,
@@ -147,7 +165,7 @@ class Predictions[M: Model, P: Params]:
         return total / count
 
     def _total_log_density(self, given: Given) -> tuple[float, float]:
-        chunks = self._open(given).chunks(self._model.block_rows)
+        chunks = self._open_counted(given, self._model)[0].chunks(self._model.block_rows)
         total, count = chunks.reduce(self._bound(_totals), add)
         if count == 0:
             raise ValueError("No row is left: all are missing or have sample_weight zero.")
@@ -168,6 +186,20 @@ def _check_unused_y(y: TableLike, source: Source, takes_covariates: bool) -> Non
         advice = "To predict the classes from it, pass it as covariates=."
         advice = advice if takes_covariates else "Only mixtures take covariates."
         warn(f"The second argument is y, which this model ignores. {advice}", stacklevel=4)
+
+
+def _on_complete_rows(
+    work: PerRow, gaps: Gaps, shape: tuple[int, ...], by_group: bool, chunk: Chunk
+) -> np.ndarray:
+    """NaN for a row that lacks an input, and for a group whose rows all do."""
+    if not (lacks := gaps.lacks_input(chunk)).any():
+        return work(chunk)
+    groups = chunk.group_codes() if by_group else None
+    units = np.arange(len(lacks)) if groups is None else groups
+    found = np.full((units.max() + 1, *shape), np.nan)
+    if not lacks.all():
+        found[pd.unique(units[~lacks])] = work(chunk.rows(~lacks))
+    return found
 
 
 def any_y(chunk: Chunk) -> Chunk:

@@ -49,14 +49,17 @@ class ClassPredictions(Predictions[Mixture, Arrays]):
         Returns
         -------
         ndarray of shape (N,)
+            -1 for a row that ``missing="drop"`` leaves out.
         """
         others = Given(covariates=covariates, groups=groups).companions()
-        return self.predict_proba(X, **others).argmax(axis=1)
+        probabilities = self.predict_proba(X, **others)
+        return np.where(np.isnan(probabilities[:, 0]), -1, probabilities.argmax(axis=1))
 
     def _prediction_table(self, given: Given) -> pd.DataFrame:
         probabilities = self.predict_proba(given.X, **given.companions())
         table = pd.DataFrame(probabilities).add_prefix("probability_")
-        table.insert(0, "class", table.to_numpy().argmax(axis=1))
+        likeliest = pd.Series(probabilities.argmax(axis=1), dtype="Int64")
+        table.insert(0, "class", likeliest.mask(np.isnan(probabilities[:, 0])))
         return table
 
 

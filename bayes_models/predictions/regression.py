@@ -13,7 +13,6 @@ from bayes_models.mixture.components.linear import Linear
 from bayes_models.mixture.equations import Arrays
 from bayes_models.mixture.model import Mixture
 from bayes_models.numerics.quantiles import mixture_interval
-from bayes_models.numerics.tuples import fieldwise
 from bayes_models.predictions.base import Predictions, any_y, average
 from bayes_models.predictions.classes import responsibilities
 from bayes_models.support.options import PROB, Seed, check_probability
@@ -94,10 +93,7 @@ class RegressionPredictions(Predictions[Mixture, Arrays]):
         table = pd.DataFrame(self.predict_interval(X, PROB, **inputs), columns=["lower", "upper"])
         table.insert(0, "mean", self.predict(X, **inputs))
         lines = pd.DataFrame(self.predict_components(X)).add_prefix("line_")
-        probabilities = self.predict_proba(X, **inputs)
-        if given.y is not None and (known := pd.notna(given.y).to_numpy().ravel()).any():
-            some = fieldwise(lambda frame: frame[known], given)
-            probabilities[known] = self.predict_proba(some.X, **some.companions())
+        probabilities = self.predict_proba(X, **(inputs if given.y is None else given.companions()))
         return table.join([lines, pd.DataFrame(probabilities).add_prefix("probability_")])
 
     def sample(

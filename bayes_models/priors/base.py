@@ -1,6 +1,7 @@
 """What every parameter's prior supplies. It fixes the range and the units, and has two faces:
 pseudo-observations for the equations, and variables for the graph (in ``variables.py``)."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -57,8 +58,10 @@ class ParameterPrior(ABC):
         return shown
 
     def terms(self, labels: Sequence[str]) -> dict[str, np.ndarray]:
-        """The entries, among those that users see, of each term that a prior can be stated for."""
-        return {label: np.array([entry]) for entry, label in enumerate(labels)}
+        """The entries, among those that users see, of each term that a prior can be stated for.
+        A date's term goes by its column's name, since its first day depends on the rows."""
+        bare = (re.sub(r" \(days( since [\d-]+)?\)", "", label) for label in labels)
+        return {label: np.array([entry]) for entry, label in enumerate(bare)}
 
     def given(self, stated: Sequence[Statement]) -> Self:
         return replace(self, stated=tuple(each for each in stated if len(each.entries)))

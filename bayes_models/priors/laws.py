@@ -20,6 +20,7 @@ from numba.core.typing import Context, Signature
 from pymc.distributions.distribution import support_point
 from pymc.distributions.transforms import _default_transform
 
+from bayes_models.numerics.disk_cache import CAN_CACHE
 from bayes_models.priors.prior import Prior, Statement
 from bayes_models.support.aliases import Tensor
 from bayes_models.support.options import listing
@@ -177,7 +178,7 @@ def _call(typing: Context, address: types.Integer, numbers: types.Integer) -> tu
     return types.void(address, numbers), emit
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=CAN_CACHE)
 def densities(laws: Laws, values: np.ndarray) -> np.ndarray:
     """The log density of ``values`` (n, entries) and its slope, as (2, n, entries)."""
     (n_rows, n_entries), width = values.shape, laws.arguments.shape[1]

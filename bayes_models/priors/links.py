@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from bayes_models.em.density import Score
+from bayes_models.numerics.disk_cache import CAN_CACHE
 from bayes_models.priors.laws import Laws, densities
 
 type Arrays = tuple[np.ndarray, ...]
@@ -55,14 +56,14 @@ class Link(NamedTuple):
             return np.log(shown / self.factor) / self.exponent if is_power else special.logit(shown)
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=CAN_CACHE)
 def places_of(link: Link, coordinates: np.ndarray, rows_of: np.ndarray) -> np.ndarray:
     """``rows_of`` is the basis, or any matrix that stands in its place."""
     by_class = coordinates.reshape(-1, len(link.basis))
     return by_class @ rows_of if link.kind == LINEAR else by_class[:, link.entries].copy()
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=CAN_CACHE)
 def spread_back(link: Link, changes: np.ndarray, rows_of: np.ndarray) -> np.ndarray:
     """The transpose of ``places_of``."""
     if link.kind == LINEAR:
@@ -72,7 +73,7 @@ def spread_back(link: Link, changes: np.ndarray, rows_of: np.ndarray) -> np.ndar
     return whole.ravel()
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=CAN_CACHE)
 def log_density(link: Link, laws: Laws, places: np.ndarray, jacobian: float) -> Arrays:
     """Of each class and entry: its value, its slope in s, and what users see."""
     shown, speed, bend = np.empty_like(places), np.empty_like(places), np.zeros_like(places)
@@ -105,14 +106,14 @@ class Extra(NamedTuple):
     jacobian: float
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=CAN_CACHE)
 def inside(extra: Extra, places: np.ndarray, margin: float) -> np.ndarray:
     lower, upper = extra.bounds
     room = margin * np.minimum(upper - lower, 1)
     return np.minimum(np.maximum(places, lower + room), upper - room)
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=CAN_CACHE)
 def clipped(extra: Extra, theta: np.ndarray) -> np.ndarray:
     if not extra.jacobian or np.isinf(extra.bounds).all():
         return theta.copy()
@@ -121,7 +122,7 @@ def clipped(extra: Extra, theta: np.ndarray) -> np.ndarray:
     return theta + spread_back(extra.link, change, extra.dual)
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=CAN_CACHE)
 def score(extra: Extra, coordinates: np.ndarray, slope: np.ndarray) -> Score:
     link = extra.link
     s = places_of(link, coordinates, link.basis)
@@ -138,7 +139,7 @@ def score(extra: Extra, coordinates: np.ndarray, slope: np.ndarray) -> Score:
     return log_prior - np.log(stretch).sum(), total + spread_back(link, pulled - along, link.basis)
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=CAN_CACHE)
 def summit(extra: Extra, a: np.ndarray, b: np.ndarray, power: float, reach: float) -> np.ndarray:
     """The s that maximises the prior and a Q whose slope in s is a - b * shown ** power."""
     low, high = inside(extra, 0 * a - reach, SHORT), inside(extra, 0 * a + reach, SHORT)

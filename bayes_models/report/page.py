@@ -19,7 +19,7 @@ from bayes_models.inputs.data import Data
 from bayes_models.report.cards import MOST_ROWS, bullet_list, fit_verdict, table_html
 from bayes_models.report.figures import plot_convergence
 from bayes_models.support.aliases import Figure, FilePath
-from bayes_models.support.atomic_files import atomic_path
+from bayes_models.support.atomic_files import write_whole
 from bayes_models.support.options import listing
 from bayes_models.support.version import __version__
 
@@ -101,8 +101,7 @@ class Page:
         template = Template((files("bayes_models.report") / "page.html").read_text("utf-8"))
         body = "\n".join([verdict, *self.parts])
         html = template.substitute(title=escape(self.words.title), body=body)
-        with atomic_path(path) as temporary:
-            temporary.write_text(html, "utf-8")
+        write_whole(path, html.encode())
 
 
 def _call(name: str, arguments: dict[str, object]) -> str:

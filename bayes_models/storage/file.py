@@ -20,7 +20,7 @@ from bayes_models.storage import schema
 from bayes_models.storage.migration import Groups, from_format_1
 from bayes_models.storage.records import copied, from_record, to_record
 from bayes_models.support.aliases import DataTree, FilePath
-from bayes_models.support.atomic_files import atomic_path
+from bayes_models.support.atomic_files import write_whole
 from bayes_models.support.version import __version__
 
 _PREFIX = "bayes_models_"
@@ -57,12 +57,12 @@ def save(
     # Python's own JSON, unlike msgspec's, keeps a value that is not finite.
     tree.attrs = {_FORMAT: schema.VERSION, _WRITER: __version__, _CONTENTS: json.dumps(plain)}
     tree.attrs[_DIGEST] = _digest(tree)
-    with atomic_path(path) as temporary:
-        tree.to_netcdf(temporary, engine="h5netcdf")
+    # In memory first: HDF5 crashes the process if a write to disk fails.
+    write_whole(path, tree.to_netcdf(engine="h5netcdf"))
 
 
 def load(given: FilePath) -> tuple[Fit, Draws | None]:
-    tree, path = _open(Path(given)), Path(given)
+    tree = _open(path := Path(given).expanduser())
     groups = {name.removeprefix(_PREFIX): _values(node) for name, node in tree.children.items()}
     try:
         is_old = tree.attrs[_FORMAT] < schema.VERSION

@@ -41,6 +41,12 @@ class Columns(Record):
     named: bool
 
 
+class Days(Record):
+    position: int
+    since: str = ""
+    order: Literal["", "dmy", "mdy", "ymd"] = ""
+
+
 class Predictors(Record):
     columns: Columns
     levels: Levels
@@ -54,6 +60,7 @@ class Predictors(Record):
     merges: Words = ()
     wild_cells: Words = ()
     basis: tuple[Numbers, ...] = ()
+    days: tuple[Days, ...] = ()
 
 
 class Gate(Record):
@@ -160,6 +167,7 @@ class Outcome(Record):
     problems: Words = ()
     notes: Words = ()
     subclass: str = ""
+    n_dropped: int = 0
 
 
 class Extension(Record):

@@ -1,23 +1,26 @@
 """Write a file whole or not at all."""
 
+import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Buffer
 from pathlib import Path
 
 from bayes_models.support.aliases import FilePath
 
 
-@contextmanager
-def atomic_path(path: FilePath) -> Iterator[Path]:
-    """Yield a temporary path that replaces ``path`` only if the block finishes."""
+def write_whole(path: FilePath, content: Buffer) -> None:
     target = check_writable(path)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as folder:
-        temporary = Path(folder, target.name)
-        yield temporary
-        if target.exists():
-            temporary.chmod(target.stat().st_mode)
-        temporary.replace(target)
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as folder:
+            with (temporary := Path(folder, target.name)).open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())  # some disks say only now that they are full
+            if target.exists():
+                temporary.chmod(target.stat().st_mode)
+            temporary.replace(target)
+    except OSError as error:  # under the user's name for the file, not the temporary one
+        raise OSError(error.errno, error.strerror, str(path)) from error
 
 
 def check_writable(path: FilePath) -> Path:
@@ -26,4 +29,6 @@ def check_writable(path: FilePath) -> Path:
         raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
     if target.exists() and not target.is_file():
         raise IsADirectoryError(f"Cannot write {path}: it is not an ordinary file.")
+    if not os.access(target.parent, os.W_OK):
+        raise PermissionError(f"Cannot write {path}: its folder is read-only.")
     return target

@@ -16,12 +16,13 @@ from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 from bayes_models.inputs.data import MISSING_LEVEL
+from bayes_models.numerics.disk_cache import CAN_CACHE
 
 type Packing = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 LANES = 8  # classes at a time: one cache line, and one vector instruction
 BATCH = 4  # runs at a time, so that a row is loaded once for all of them
-_compile = numba.njit(cache=True, nogil=True)
+_compile = numba.njit(cache=CAN_CACHE, nogil=True)
 
 
 @dataclass(frozen=True)

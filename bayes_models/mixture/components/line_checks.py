@@ -19,7 +19,7 @@ def conditional_statistics(cells: Cells, predictors: Predictors, y_name: str) ->
     if position is None or len(y) < 4 * _N_BANDS:
         return checks
     x = predictors.values_on_axis(np.asarray(cells.terms), position)
-    x_name = predictors.columns.names[position]
+    x_name = predictors.label(position)
     bands = np.array_split(np.argsort(x, kind="stable"), _N_BANDS)
     labels = [f"{x[band[len(band) // 2]]:.4g}" for band in bands]
     low, middle, high = np.transpose([np.percentile(y[band], [10, 50, 90]) for band in bands])

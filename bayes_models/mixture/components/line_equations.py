@@ -53,6 +53,14 @@ class LineRows(NamedTuple):
         return fast.scale_rows(slope, precision), of_variance.reshape(-1, 1)
 
 
+class UnseenRows(LineRows):
+    """Some lack y, and have a density of 1 under every line. Predictions meet them; fits do not."""
+
+    def log_density(self, params: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        log_density, misfit = super().log_density(params)
+        return np.where(np.isnan(self.y), 0, log_density), misfit
+
+
 def m_step(params: Arrays, stats: LineStats, priors: Sequence, damping: float) -> Arrays:
     """Coefficients given the current noise (14.42), then the noise given them (14.44)."""
     (coef, variance), (lines, noise), sizes = params, priors, stats.sizes[:, None]

@@ -144,7 +144,8 @@ class Linear(Component[LineRows, LineStats]):
 
     def prepare(self, cells: Cells) -> LineRows:
         y = (cells.values[:, 0] - self.location) / self.scale
-        return LineRows(self.predictors.design(cells.terms), y, float(np.log(self.scale)))
+        kind = line_equations.UnseenRows if np.isnan(y).any() else LineRows
+        return kind(self.predictors.design(cells.terms), y, float(np.log(self.scale)))
 
     def m_step(self, params: Arrays, stats: LineStats, priors: Sequence) -> Arrays:
         damping = _COLLINEAR_DAMPING if self.predictors.n_redundant else _DAMPING
