@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from bayes_models.support.compile_folder import lend_folder_if_home_is_read_only
 from bayes_models.support.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from bayes_models.posterior.posterior import Posterior
     from bayes_models.priors.prior import Prior
     from bayes_models.support.options import ModelWarning
+
+lend_folder_if_home_is_read_only()
 
 __all__ = [
     "BayesianPCA",

@@ -69,7 +69,7 @@ def damaged(content, rng):
                     byte ^ 1 << rng.integers(8) for byte in content[at : at + 1]
                 ]
             case 2:
-                content[at : at + size] = rng.choice([b"\xff", b"\x7f", rng.bytes(1)]) * size
+                content[at : at + size] = bytes([rng.choice([255, 127, rng.integers(256)])] * size)
             case 3:
                 content[at:at] = PIECES[rng.integers(len(PIECES))]
             case 4:
@@ -103,7 +103,8 @@ def fault(path, original):
     try:
         if path.suffix != ".nc":
             return None if len(bm.read_table(path)) else "an empty table"
-        return None if essence(path) == essence(original) else "another model"
+        is_unchecked = b"bayes_models_sha256" not in original.read_bytes()  # format 1 has no sum
+        return None if essence(path) == essence(original) or is_unchecked else "another model"
     except ValueError as error:
         is_clear = "\n" not in str(error) and path.name in str(error)
         return None if is_clear else f"an unclear error: {error!r}"

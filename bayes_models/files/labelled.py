@@ -11,16 +11,20 @@ from bayes_models.files.contents import Contents
 from bayes_models.files.form import FileFormat
 from bayes_models.inputs.spellings import LONGEST_SCALE, key_of, level_of
 from bayes_models.support.options import listing, warn
+from bayes_models.support.rehearsal import rehearse
 
 type Code = float | str
+
+_WITH_CODES, _TRIAL_ROWS = {"user_missing": True}, 1000
 
 
 def read_labelled(path: Path, form: FileFormat) -> Contents:
     shared: dict = {"encoding": form.encoding, "dates_as_pandas_datetime": True}
-    if path.suffix.lower() == ".dta":  # its missing codes, .a to .z, are read as NaN
-        values, about = pyreadstat.read_dta(path, **shared)
-    else:
-        values, about = pyreadstat.read_sav(path, user_missing=True, **shared)
+    # Stata's missing codes, .a to .z, are read as NaN.
+    reader, own = ("read_dta", {}) if path.suffix.lower() == ".dta" else ("read_sav", _WITH_CODES)
+    trial = {"encoding": form.encoding, "row_limit": _TRIAL_ROWS, "output_format": "dict", **own}
+    rehearse("pyreadstat", f"pyreadstat.{reader}(path, **{trial!a})", path)
+    values, about = getattr(pyreadstat, reader)(path, **shared, **own)
     codes, columns, own_missing = {}, {}, set(map(key_of, form.na))
     for name, column in values.infer_objects().items():
         ranges = about.missing_ranges.get(name, [])

@@ -18,15 +18,16 @@ from bayes_models.inputs.data import Cells, Data, plain_labels
 from bayes_models.numerics.tuples import pick, stack
 from bayes_models.storage import schema
 from bayes_models.storage.migration import Groups, from_format_1
+from bayes_models.storage.netcdf import read_tree, write_tree
 from bayes_models.storage.records import copied, from_record, to_record
 from bayes_models.support.aliases import DataTree, FilePath
-from bayes_models.support.atomic_files import write_whole
 from bayes_models.support.version import __version__
 
 _PREFIX = "bayes_models_"
 _FORMAT, _WRITER = _PREFIX + "format", _PREFIX + "version"
 _CONTENTS, _DIGEST = _PREFIX + "contents", _PREFIX + "sha256"
 _EXTENSION = _PREFIX + "extension_"
+_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, StopIteration, RecursionError)
 
 
 def save(
@@ -57,8 +58,7 @@ def save(
     # Python's own JSON, unlike msgspec's, keeps a value that is not finite.
     tree.attrs = {_FORMAT: schema.VERSION, _WRITER: __version__, _CONTENTS: json.dumps(plain)}
     tree.attrs[_DIGEST] = _digest(tree)
-    # In memory first: HDF5 crashes the process if a write to disk fails.
-    write_whole(path, tree.to_netcdf(engine="h5netcdf"))
+    write_tree(path, tree)
 
 
 def load(given: FilePath) -> tuple[Fit, Draws | None]:
@@ -70,19 +70,14 @@ def load(given: FilePath) -> tuple[Fit, Draws | None]:
         contents = msgspec.convert(plain, schema.Contents)
         fit = _fit(contents, groups)
         return fit, _draws(fit, contents.sampling, groups, tree) if contents.sampling else None
-    except (LookupError, TypeError, ValueError, msgspec.MsgspecError) as error:
+    except _MALFORMED as error:
         writer = tree.attrs.get(_WRITER)
         advice = "" if is_old or writer == __version__ else f" Upgrade to version {writer}."
-        raise ValueError(f"{path.name} cannot be read: {error}.{advice}") from error
+        raise ValueError(f"{path.name} cannot be read: {str(error)[:200]}.{advice}") from error
 
 
 def _open(path: Path) -> xr.DataTree:
-    path.open("rb").close()  # so that a missing file raises the usual FileNotFoundError
-    try:
-        tree = xr.load_datatree(path, engine="h5netcdf", phony_dims="sort")
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
-        cause = "it is truncated, damaged or not a netCDF file"
-        raise ValueError(f"{path.name} is not a saved fit: {cause}.") from error
+    tree = read_tree(path)
     if not isinstance(version := tree.attrs.get(_FORMAT), Real):
         raise ValueError(f"{path.name} is a netCDF file, but not a fit saved by bayes_models.")
     if float(version) > schema.VERSION and not version % 1:
@@ -90,7 +85,11 @@ def _open(path: Path) -> xr.DataTree:
             f"{path.name} has format version {version}, newer than the version {schema.VERSION} "
             "that this release reads. Upgrade bayes_models."
         )
-    if (version != 1 or _DIGEST in tree.attrs) and tree.attrs.get(_DIGEST) != _digest(tree):
+    try:
+        is_sound = str(tree.attrs.get(_DIGEST)) == _digest(tree)
+    except (ValueError, TypeError):  # such as text that is no longer UTF-8
+        is_sound = False
+    if not is_sound and (version != 1 or _DIGEST in tree.attrs):
         raise ValueError(f"{path.name} is damaged: its contents do not match their checksum.")
     return tree
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from bayes_models.support.aliases import FilePath
 
 
-def write_whole(path: FilePath, content: Buffer) -> None:
+def write_whole(path: FilePath, *pieces: Buffer) -> None:
     target = check_writable(path)
     try:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as folder:
             with (temporary := Path(folder, target.name)).open("wb") as file:
-                file.write(content)
+                file.writelines(pieces)
                 file.flush()
                 os.fsync(file.fileno())  # some disks say only now that they are full
             if target.exists():
