@@ -119,6 +119,7 @@ def main(folder, n_cases, seed=0, *kinds):
     resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
     faulthandler.enable()
     for kind in kinds or found:
+        (bm.load if kind in ("nc", "old") else bm.read_table)(found[kind][0])  # sound at first
         for case in range(int(seed), int(seed) + int(n_cases)):
             rng = np.random.default_rng(case)
             original = found[kind][rng.integers(len(found[kind]))]

@@ -5,11 +5,12 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from numpy.testing import assert_allclose
 
 import bayes_models as bm
-from bayes_models.cli import main
+from bayes_models.cli import columns, main
 
 TONE = bm.datasets.load_tone()
 CLEAN = TONE.to_csv(index=False)
@@ -42,10 +43,12 @@ FIT_TONE = "fit regression data.csv --target tuned --seed 0"
         ("\n\n" + CLEAN.replace("\n1.4,", "\n\n,\n  \n1.4,") + ",\n\n", ""),
         (CLEAN.replace(",", " , ").replace("\n", ",\n"), ""),
         ("Tone trials\n\n" + CLEAN, "--skip-rows 1"),
+        ("Tone trials\n" + CLEAN, ""),
+        (CLEAN + "1.5,n/a\n", ""),
         (CLEAN.encode("utf-16"), "--encoding utf-16"),
         (TONE.rename_axis("id").to_csv(), "--exclude ID"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_files_as_people_save_them_give_the_clean_result(run, content, options):
     assert run(f"{FIT_TONE} {options}", data=content) == run(FIT_TONE, data=CLEAN)
@@ -54,8 +57,8 @@ def test_files_as_people_save_them_give_the_clean_result(run, content, options):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("Tone trials\n" + CLEAN, "", "--skip-rows"),
-        ("Tone trials,\n" + CLEAN, "", "--skip-rows"),
+        (CLEAN.replace("\n", "\nratio,octaves\n", 1), "", "row 2 .*--skip-under-header 1"),
+        (CLEAN, "-k 1-1000000000", "more than 1000 sizes"),
         (CLEAN.split("\n", 1)[1], "", "--header"),
         (CLEAN.encode("utf-16"), "", "--encoding"),
         (TONE.to_csv(), "", "looks like an ID"),
@@ -65,7 +68,7 @@ def test_files_as_people_save_them_give_the_clean_result(run, content, options):
             "'who' looks like an ID",
         ),
         ("a\ttuned\n1,234\t1\n2,500\t2\n", "", "--decimal"),
-        (CLEAN.replace("1.461", "n/a"), "", "'tuned' holds a missing value"),
+        (CLEAN + "n/a,2\n", "", "1 of 151 rows .*'stretchratio'.*--missing drop"),
         (CLEAN, "--weight w", "--weight names 'w'"),
         (CLEAN, "--binarize 1", "does not apply"),
         (CLEAN, "--save data.csv", "overwritten"),
@@ -148,3 +151,58 @@ def test_cells_are_not_reinterpreted(run, carcinoma):
         np.polyval(np.polyfit(*TONE.to_numpy().T, 1), [1.5, 2, 1000.5]),
         rtol=0.01,
     )
+
+
+def test_what_predict_writes_is_read_back_as_it_was(run, carcinoma):
+    signs = carcinoma.replace({1: "-", 2: "+"}).rename(columns={"A": "=A"})
+    signs.iloc[0, 0] = None
+    run("fit bernoulli data.csv --seed 0 --save fit.nc", data=signs.to_csv(index=False))
+    _, filled, _ = run("predict fit.nc data.csv --impute")
+    assert filled.startswith("'=A,B")
+    assert "'+" in filled
+    assert run("predict fit.nc new.csv --impute", new=filled)[1] == filled
+
+
+@pytest.mark.parametrize("names", [range(7), range(1990, 2025, 5)])
+def test_a_fit_to_numbered_columns_reads_their_file(run, carcinoma, names):
+    X = carcinoma.set_axis(names, axis=1)
+    (model := bm.BernoulliMixture(2, random_state=0).fit(X)).save("fit.nc")
+    out = run("predict fit.nc data.csv", data=X.to_csv(index=False))[1]
+    assert list(pd.read_csv(io.StringIO(out))["class"]) == list(model.predict(X))
+
+
+def test_labelled_columns_are_levels_or_codes_as_the_model_needs(run):
+    X = bm.datasets.load_cheating()
+    labels = {name: {1: "never", 2: "at times"} for name in X.columns[:4]}
+    pyreadstat.write_sav(X, "data.sav", variable_value_labels=labels)
+    X.to_csv("data.csv", index=False)
+    for fit in "ppca {} -k 1", "regression {} --target FRAUD --columns GPA -k 1 --missing drop":
+        assert run(f"fit {fit.format('data.sav')}") == run(f"fit {fit.format('data.csv')}")
+    fit = "fit categorical data.sav --covariates GPA --missing drop --save fit.nc"
+    assert "at times" in run(fit)[1]
+    assert "at times" not in run(f"{fit} --codes")[1]
+    classes = pd.read_csv(io.StringIO(run("predict fit.nc data.sav --codes")[1]))["class"]
+    assert list(classes.isna()) == list(X["GPA"].isna())
+
+
+def test_output_is_whole_under_any_encoding_and_line_end(run, carcinoma, monkeypatch):
+    table = carcinoma.rename(columns={"A": "Žofie 医"}).assign(who="Zoë 医").to_csv(index=False)
+    run("fit bernoulli data.csv --exclude who --save fit.nc", data=table)
+    written = []
+    for command in "fit bernoulli data.csv --exclude who", "predict fit.nc data.csv":
+        monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii", newline="\r\n"))
+        assert main(command.split()) == 0
+        sys.stdout.flush()
+        written.append(sys.stdout.buffer.getvalue())
+    assert b"\\u017dofie" in written[0]
+    assert written[1].decode().count("Zoë 医") == written[1].count(b"\r\n") - 1 == 118
+    assert b"\r\r" not in written[1]
+
+
+def test_matching_columns_takes_one_look_at_each(monkeypatch):
+    looks, key = [], columns._key
+    monkeypatch.setattr(columns, "_key", lambda name: looks.append(name) or key(name))
+    names = [f"gene_{n}" for n in range(500)]
+    wanted = [name.upper().replace("_", " ") for name in names]
+    assert columns.find_columns(pd.DataFrame(columns=names), wanted, "The fit") == names
+    assert len(looks) == 1000

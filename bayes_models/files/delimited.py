@@ -15,7 +15,7 @@ from pyarrow import csv as arrow_csv
 
 from bayes_models.files.footer import is_footnote
 from bayes_models.files.form import FileFormat
-from bayes_models.files.grid import PADDING, Grid
+from bayes_models.files.grid import PADDING, Grid, require_room
 from bayes_models.files.header import Header, Row, find_header, head_of
 
 _SEPARATORS = "\t;,|"  # of two that fit alike, the later is likelier to stand inside a cell
@@ -36,6 +36,7 @@ def read_delimited(path: Path, form: FileFormat) -> tuple[Header, Grid, str]:
     if not head:
         raise ValueError("it has no rows of data.")
     width = _width(head)[0]
+    require_room(len(text), min(width * text.count(b"\n"), len(text)))
     if any(row.last > row.first for row in head):
         _check_quotes(text, sep, skipped, width, head[-1].last)
     header = find_header(head, width, form)

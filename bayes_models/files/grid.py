@@ -9,8 +9,17 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
+from bayes_models.support.memory import require_memory
+
 # Spaces of every width, and the NULs with which fixed-width exports pad.
 PADDING = "\0\ufeff" + "".join(filter(str.isspace, map(chr, range(0x3001))))
+
+_COPIES, _BYTES_PER_CELL = 4, 40  # at the peak, as measured
+
+
+def require_room(n_bytes: int, n_cells: int = 0) -> None:
+    way_out = "Use Dask, keep fewer rows or columns, or delete any stray cells."
+    require_memory((_COPIES * n_bytes + _BYTES_PER_CELL * n_cells) / 8, "Reading it", way_out)
 
 
 @dataclass(frozen=True)

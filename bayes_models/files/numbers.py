@@ -16,6 +16,7 @@ from bayes_models.support.options import warn
 _CODE = r"^(0\d|\d{16,}$)"  # 007, or more digits than a float can keep
 _WITH_UNIT = r"^(?P<before>[$€£¥]?) ?(?P<number>[-+]?[.,]?\d(?:[\d.,' ]*\d)?(?:[eE][+-]?\d+)?)"
 _WITH_UNIT += r"(?P<after> ?[%°$€£¥][CF]?| ?\pL[\pL/23]{0,6}|)$"
+_FIRST_CELLS = 200
 _MARKS = {".": ",", ",": "."}
 
 
@@ -31,6 +32,7 @@ def plain_column(cells: pa.Array) -> pa.Array | None:
     """As numbers, if each cell is one as a program would write it."""
     for kind in (pa.int64(), pa.float64()):
         try:
+            cells[:_FIRST_CELLS].cast(kind)  # a cast that fails is slow over every cell that does
             return cells.cast(kind)
         except pa.ArrowInvalid:
             continue
@@ -98,6 +100,8 @@ def _respelt(grid: Grid, names: list[str], sep: str, form: FileFormat) -> Iterat
     shows = {mark: is_number & ~fits[other] & ~grid.is_typed for mark, other in _MARKS.items()}
     in_doubt = is_number & fits[","] & spellings.differs[index]
     in_file = {mark for mark, cells in shows.items() if cells.any()}
+    has_both = _marks(pc.match_substring_regex(numbers, r"\..*,|,.*\."))[index] & is_number
+    usual = None if has_both.any() else {",": ".", ";": ","}.get(sep)  # 2,918.39 overrules it
     for place, own in enumerate(index):
         cells, is_comma = grid.column(place), shows[","][place]
         if not is_number[place].any():
@@ -106,7 +110,7 @@ def _respelt(grid: Grid, names: list[str], sep: str, form: FileFormat) -> Iterat
         if (doubted := in_doubt[place]).any():
             in_column = {mark for mark in _MARKS if shows[mark][place].any()}
             marks = {"," if each else "." for each in set(spellings.has_comma[own[doubted]])}
-            mark = form.decimal or _decimal_mark(marks, in_column, in_file, sep)
+            mark = form.decimal or _decimal_mark(marks, in_column, in_file, usual)
             if not mark and (is_number[place] != is_seen[place]).any():
                 yield cells  # it is text whichever it is
                 continue
@@ -166,12 +170,14 @@ def _share_a_unit(
     return is_seen & (is_shared[:, None] | ~has_unit[index])
 
 
-def _decimal_mark(marks: set[str], in_column: set[str], in_file: set[str], sep: str) -> str | None:
-    """For cells such as 1,200 with these ``marks``, by the numbers that can be read in one way."""
+def _decimal_mark(
+    marks: set[str], in_column: set[str], in_file: set[str], usual: str | None
+) -> str | None:
+    """For cells such as 1,200 with these ``marks``, by the numbers that can be read in one way.
+    ``usual`` is the decimal mark that goes with the file's separator."""
     if len(in_column) == 1:
         return min(in_column)
     if len(in_file) == 1:
-        # Another column cannot show that the decimal mark usual with this separator is none.
-        usual = {",": ".", ";": ","}.get(sep)
+        # Another column cannot show that the usual mark is none.
         return None if usual in marks - in_file else min(in_file)
-    return "." if marks == {"."} and sep != ";" and not in_file else None
+    return "." if marks == {"."} and usual != "," and not in_file else None

@@ -11,8 +11,8 @@ from bayes_models.files.columns import read_columns
 from bayes_models.files.contents import Contents
 from bayes_models.files.delimited import read_delimited
 from bayes_models.files.form import FileFormat
+from bayes_models.files.grid import require_room
 from bayes_models.support.aliases import FilePath
-from bayes_models.support.memory import require_memory
 
 _KINDS = dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "a workbook")
 _KINDS |= {
@@ -25,7 +25,6 @@ _KINDS |= {
 _LAYOUT = ("decimal", "dates", "header", "skip_rows", "skip_under_header", "skip_footer")
 _OPTIONS = {"text": ("sep", "encoding", *_LAYOUT), "a workbook": ("sheet", *_LAYOUT)}
 _OPTIONS |= {"SPSS": ("encoding",), "Stata": ("encoding",)}
-_WORDS_PER_BYTE = 2  # measured on short cells, which cost the most
 
 
 def read_table(
@@ -85,9 +84,8 @@ def read_contents(path: Path, form: FileFormat) -> Contents:
         if name not in _OPTIONS.get(kind, ()) and getattr(form, name) != getattr(FileFormat, name):
             raise ValueError(f"{form.option(name)} does not apply to {path.name}, which is {kind}.")
     size = path.stat().st_size
-    way_out = "Read it with Dask, or keep fewer rows or columns."
-    require_memory(_WORDS_PER_BYTE * size, f"Reading {path.name}", way_out)
     try:
+        require_room(size)
         contents = _read(path, kind, form)
     except (KeyboardInterrupt, SystemExit, MemoryError, PermissionError, Warning):
         raise

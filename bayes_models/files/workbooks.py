@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks. A sheet is read as text, so it meets the same rules as CSV."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -7,21 +8,19 @@ import pyarrow as pa
 from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from bayes_models.files.form import FileFormat
-from bayes_models.files.grid import Grid
+from bayes_models.files.grid import Grid, require_room
 from bayes_models.files.header import Header, Row, find_header, head_of
-from bayes_models.support.memory import require_memory
 from bayes_models.support.options import listing, warn
 
 _DWARFS = 4  # data have at least so many times the cells of their codebook
-_WORDS_PER_CELL = 20  # as Python objects, and again as text
+_BYTES_AS_OBJECT = 32
 
 
 def read_sheet(path: Path, form: FileFormat) -> tuple[Header, Grid]:
-    with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+    with CalamineWorkbook.from_path(path) as book:
         sheet = _choose(book, form)
         n_rows, width = (1 + last for last in sheet.end or (-1, -1))
-        what = f"A sheet of {n_rows:,} rows and {width:,} columns"
-        require_memory(_WORDS_PER_CELL * n_rows * width, what, "Delete any stray cells.")
+        require_room(_BYTES_AS_OBJECT * n_rows * width, n_rows * width)
         cells: list = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     numbered = enumerate(cells[form.skip_rows :], form.skip_rows + 1)
     if not (head := head_of(Row(list(map(_text, row)), at, at) for at, row in numbered)):
@@ -40,14 +39,15 @@ def _text(cell: object) -> str:
 
 
 def _choose(book: CalamineWorkbook, form: FileFormat) -> CalamineSheet:
+    load = partial(book.get_sheet_by_name, load_merged_cells=False)
     advice = f"Choose among {listing(book.sheet_names, 12)} with {form.option('sheet')}."
     if form.sheet is not None:
         alike = [name for name in book.sheet_names if name.lower() == form.sheet.strip().lower()]
         if not alike:
             raise ValueError(f"it has no sheet {form.sheet!r}. {advice}")
-        return book.get_sheet_by_name(alike[0])
+        return load(alike[0])
     shown = (each for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible)
-    sheets = [book.get_sheet_by_name(each.name) for each in shown]
+    sheets = [load(each.name) for each in shown]
     tables = [sheet for sheet in sheets if min(sheet.width, sheet.height) > 1]
     if not (tables := tables or [sheet for sheet in sheets if sheet.height]):
         raise ValueError("it has no rows of data.")

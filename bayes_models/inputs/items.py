@@ -146,7 +146,8 @@ def _usual_pairs(names: list[str], found: list[Levels]) -> list[Labels]:
     numeric = _numeric_pair([levels for levels, ok in zip(found, is_numeric, strict=True) if ok])
     of_words = [each for each in found if all(isinstance(key, str) for key in each)]
     own_pairs = [each for each in of_words if len(each) == 2 and not _half_known(each)]
-    word_pairs = [*NO_AND_YES, *(tuple(sorted(each, key=sort_key)) for each in own_pairs)]
+    in_order = (tuple(sorted(each, key=sort_key)) for each in own_pairs)
+    word_pairs = list(dict.fromkeys([*NO_AND_YES, *in_order]))
     pairs: list[Labels] = []
     for name, levels, plain in zip(names, found, is_numeric, strict=True):
         if not plain:
