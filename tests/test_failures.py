@@ -189,5 +189,6 @@ def test_damaged_tables_give_a_result_or_one_line(tmp_path):
     assert python(tmp_path, TESTS / "fuzzing.py", tmp_path, 150, 0, "csv", "xlsx", "parquet") == []
 
 
+@pytest.mark.slow
 def test_damaged_files_for_c_libraries_give_a_result_or_one_line(tmp_path):
     assert python(tmp_path, TESTS / "fuzzing.py", tmp_path, 5, 0, "sav", "dta", "nc", "old") == []

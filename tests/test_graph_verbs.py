@@ -162,7 +162,7 @@ def test_prior_predictive_draws_fill_every_observed_cell(name):
     assert np.isfinite(prior["prior_predictive"][t.name].to_numpy()[..., ~np.isnan(observed)]).all()
 
 
-@every_case_but_quick_for("categorical", "regression-grouped", "ard-holes")
+@every_case_but_quick_for("regression-grouped", "ard-holes")
 def test_pymcs_own_sampler_scores_its_draws_as_the_library_does(name):
     check_sampling(trial(name))
 

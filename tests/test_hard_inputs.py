@@ -151,8 +151,8 @@ def spoiled(array, value):
     [
         (lambda: classes(spoiled(B, np.inf)), "'x3' holds inf"),
         (lambda: bm.BayesianPCA().fit(spoiled(B, np.inf)), "'x3' holds inf in row 0"),
-        (lambda: regression(spoiled(X, np.nan), Y), "'x1' holds a missing value.*row 1"),
-        (lambda: regression(X, spoiled(Y, np.nan)), "'y' holds a missing value.*row 3"),
+        (lambda: regression(spoiled(X, np.nan), Y), "1 of 150 rows have a missing value.*'x1'"),
+        (lambda: regression(X, spoiled(Y, np.inf)), "'y' holds inf in row 3"),
         (lambda: regression(X, Y[1:]), "y has 149 rows"),
         (lambda: regression(X, None), "requires y"),
         (

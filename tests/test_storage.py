@@ -200,12 +200,11 @@ def test_unreadable_files_get_a_clear_error(tmp_path):
 
 
 def test_an_interrupted_save_leaves_the_old_file(tmp_path, monkeypatch):
-    def interrupted(tree, path, **options):
-        path.write_bytes(b"half")
+    def interrupted(descriptor):
         raise KeyboardInterrupt
 
     (tmp_path / "fit.nc").write_bytes(b"old")
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", interrupted)
+    monkeypatch.setattr("os.fsync", interrupted)
     with pytest.raises(KeyboardInterrupt):
         fitted("ppca")[0].save(tmp_path / "fit.nc")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
