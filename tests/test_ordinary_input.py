@@ -199,3 +199,9 @@ def test_searches_route_covariates_and_groups_to_fit_and_score():
         assert_allclose(cross_val_score(lines(), X, Y, **given), by_group)
         assert np.isfinite(cross_val_score(bm.ProbabilisticPCA(1), TONE, **given)).all()
     assert search.best_score_ == pytest.approx(np.mean(by_hand))
+
+
+def test_a_spreadsheets_error_is_no_level():
+    X = pd.DataFrame({"a": ["1", "2", "3", "#DIV/0!"] * 5})
+    with pytest.raises(ValueError, match="'a' holds '#DIV/0!', a spreadsheet's error"):
+        bm.CategoricalMixture(1).fit(X)

@@ -19,6 +19,7 @@ type Labels = tuple[bool | int | float | str, ...]
 
 # Enough to show that the levels are too many, even if each is spelt in several ways.
 _MOST_SPELLINGS = 4 * MOST_LEVELS
+_SPREADSHEET_ERRORS = {"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 
 
 class Found(NamedTuple):
@@ -61,6 +62,11 @@ class Found(NamedTuple):
         """The levels in use, in order, and words on each set of spellings that became one."""
         if self.declared:
             return tuple(level for level in self.categories(name) if level in self.cells), []
+        if faults := _SPREADSHEET_ERRORS & self.cells:
+            raise ValueError(
+                f"Column {name!r} holds {listing(sorted(faults))}, a spreadsheet's error. Correct "
+                "it, or mark it as missing."
+            )
         alike: dict[Key | None, list[Level]] = {}
         for cell in _in_order(self.cells):
             alike.setdefault(key_of(cell), []).append(cell)
