@@ -216,3 +216,10 @@ def test_a_folder_of_parquet_files_is_one_table(tmp_path, monkeypatch):
     TABLE[:20].to_parquet(tmp_path / "birds/0.parquet", index=False)
     TABLE[20:].to_parquet(tmp_path / "birds/1.parquet", index=False)
     same(bm.read_table("~/birds"))
+
+
+def test_a_title_over_a_single_column_of_words_is_named(tmp_path):
+    (path := tmp_path / "a.csv").write_text("My study\n\nanswer\nyes\nno\nyes\n")
+    with pytest.raises(ValueError, match=r"row 1 may be a title.*skip_rows=2"):
+        bm.read_table(path)
+    assert bm.read_table(path, skip_rows=2)["answer"].tolist() == ["yes", "no", "yes"]

@@ -119,10 +119,22 @@ def find_header(head: list[Row], width: int, form: FileFormat) -> Header:
             f"{form.option('header', False)}, or {form.option('header', True)} if those are the "
             f"column names{_with_skip(row, place, form)}."
         )
+    if form.header is None and width == 1 and below and _may_be_title(row, below):
+        raise ValueError(
+            f"row {row.first} may be a title, with the name of the only column in row "
+            f"{below[0].first}. If so, pass {form.option('skip_rows', below[0].first - 1)}; if "
+            f"not, {form.option('header', True)}."
+        )
     if form.skip_under_header is None:
         _check_under_header(below, form)
     names = [re.sub(r"\s*[\r\n]\s*", " ", cell) for cell in row.cells]
     return Header([""] * _names_rows(row, below, width) + names, row.last)
+
+
+def _may_be_title(row: Row, below: Sequence[Row]) -> bool:
+    """In a single column, the blank line under a title could also be a missing value."""
+    first, *rest = (each.cells[0] for each in below)
+    return below[0].first > row.last + 1 and first not in rest and not _NUMBER.fullmatch(first)
 
 
 def _with_skip(row: Row, place: int, form: FileFormat) -> str:
