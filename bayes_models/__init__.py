@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     from bayes_models.estimators.pca import BayesianPCA, ProbabilisticPCA
     from bayes_models.estimators.regressions import MixtureOfExperts, RegressionMixture
     from bayes_models.estimators.selection import Selection, select
+    from bayes_models.estimators.tables import Mixture
     from bayes_models.files.table import read_table
     from bayes_models.posterior.posterior import Posterior
+    from bayes_models.priors.distribution import Distribution
     from bayes_models.priors.prior import Prior
     from bayes_models.support.options import ModelWarning
 
@@ -24,6 +26,8 @@ __all__ = [
     "BayesianPCA",
     "BernoulliMixture",
     "CategoricalMixture",
+    "Distribution",
+    "Mixture",
     "MixtureOfExperts",
     "ModelWarning",
     "Posterior",
@@ -44,8 +48,10 @@ _MODULES = {
     "estimators.pca": ("ProbabilisticPCA", "BayesianPCA"),
     "estimators.loading": ("load",),
     "estimators.selection": ("select", "Selection"),
+    "estimators.tables": ("Mixture",),
     "files.table": ("read_table",),
     "posterior.posterior": ("Posterior",),
+    "priors.distribution": ("Distribution",),
     "priors.prior": ("Prior",),
     "support.options": ("ModelWarning",),
 }

@@ -157,7 +157,7 @@ def test_a_prior_on_sigma_keeps_the_floor_against_ties_unless_it_has_its_own():
 
     model = fit(Prior("HalfNormal", sigma=2))
     assert model.sigma_.min() == pytest.approx(floor, rel=1e-6)
-    assert f"HalfNormal(sigma=2), with sigma at least {floor:.3g}" in str(model)
+    assert f"HalfNormal(sigma=2)\n  sigma is at least {floor:.3g}" in str(model)
     draws = pm.draw(model.to_pymc()["sigma"], 300, random_seed=0, mode="FAST_COMPILE")
     assert stats.kstest(draws.ravel(), stats.truncnorm(floor / 2, np.inf, 0, 2).cdf).pvalue > 0.001
     assert fit(Prior("Uniform", lower=0.1, upper=5)).sigma_.min() == pytest.approx(0.1)

@@ -60,6 +60,26 @@ def load_penguins() -> pd.DataFrame:
     return _table("penguins")
 
 
+def load_faithful() -> pd.DataFrame:
+    """272 ``eruptions`` of Old Faithful and the ``waiting`` for each (Azzalini and Bowman 1990)."""
+    return _table("faithful")
+
+
+def load_iris() -> pd.DataFrame:
+    """4 measurements of 150 flowers, and their ``Species`` (Anderson 1935)."""
+    return _table("iris")
+
+
+def load_patent() -> pd.DataFrame:
+    """70 firms' ``Patents``, log research spending ``lgRD`` and its share of sales ``RDS``."""
+    return _table("patent")
+
+
+def load_betablocker() -> pd.DataFrame:
+    """``Deaths`` among the ``Total`` in two arms of a trial at 22 centres (Yusuf and others 1985)."""
+    return _table("betablocker")
+
+
 def load_digits() -> tuple[np.ndarray, np.ndarray]:
     """Binary pixels (1000, 784) and labels of MNIST digits 0 to 4 (LeCun, Cortes and Burges)."""
     with (_DATA / "digits.npz").open("rb") as file, np.load(file) as arrays:

@@ -27,6 +27,7 @@ from bayes_models.inputs.source import Source, draw_rows
 from bayes_models.inputs.table import TableLike
 from bayes_models.numerics.tuples import stack
 from bayes_models.predictions.base import Predictions
+from bayes_models.priors.distribution import Distribution
 from bayes_models.priors.prior import Prior
 from bayes_models.support import options
 from bayes_models.support.aliases import Figure, FilePath, Rng
@@ -50,7 +51,7 @@ class Estimator(Predictions, BaseEstimator):
 
     _kinds: ClassVar[dict[str, type["Estimator"]]] = {}
     _least_components: ClassVar[int] = 1
-    __metadata_request__score: ClassVar = {"covariates": False, "groups": False}
+    __metadata_request__score: ClassVar = dict.fromkeys(Given._fields[3:], False)
 
     def __init_subclass__(cls, **given: object) -> None:
         super().__init_subclass__(**given)
@@ -178,15 +179,19 @@ class Estimator(Predictions, BaseEstimator):
         *,
         covariates: TableLike | None = None,
         groups: TableLike | None = None,
+        offset: TableLike | None = None,
+        trials: TableLike | None = None,
     ) -> float:
         """-2 log L + p log N. PCA charges more for components that come near the number of rows.
 
         Parameters
         ----------
-        X, y, sample_weight, covariates, groups : optional
+        X, y, sample_weight, covariates, groups, offset, trials : optional
             N rows, as for ``fit``. By default the training data.
         """
-        log_likelihood, count = self._likelihood(Given(X, y, sample_weight, covariates, groups))
+        log_likelihood, count = self._likelihood(
+            Given(X, y, sample_weight, covariates, groups, offset, trials)
+        )
         penalty = self.n_parameters_ * float(np.log(count)) + self._model.bic_excess()
         return -2 * log_likelihood + penalty
 
@@ -198,15 +203,19 @@ class Estimator(Predictions, BaseEstimator):
         *,
         covariates: TableLike | None = None,
         groups: TableLike | None = None,
+        offset: TableLike | None = None,
+        trials: TableLike | None = None,
     ) -> float:
         """-2 log L + 2 p.
 
         Parameters
         ----------
-        X, y, sample_weight, covariates, groups : optional
+        X, y, sample_weight, covariates, groups, offset, trials : optional
             N rows, as for ``fit``. By default the training data.
         """
-        log_likelihood, _ = self._likelihood(Given(X, y, sample_weight, covariates, groups))
+        log_likelihood, _ = self._likelihood(
+            Given(X, y, sample_weight, covariates, groups, offset, trials)
+        )
         return -2 * log_likelihood + 2 * self.n_parameters_
 
     def summary(
@@ -217,13 +226,15 @@ class Estimator(Predictions, BaseEstimator):
         *,
         covariates: TableLike | None = None,
         groups: TableLike | None = None,
+        offset: TableLike | None = None,
+        trials: TableLike | None = None,
         prob: float = options.PROB,
     ) -> pd.DataFrame:
         """Estimates and standard errors from the observed information, in the user's units.
 
         Parameters
         ----------
-        X, y, sample_weight, covariates, groups : optional
+        X, y, sample_weight, covariates, groups, offset, trials : optional
             The N training rows, needed only if a large fit was saved before its first summary.
         prob : float
             Of the Wald interval on each odds ratio of a softmax gate, against component 0.
@@ -235,7 +246,9 @@ class Estimator(Predictions, BaseEstimator):
             add ``lower`` and ``upper``.
         """
         options.check_probability("prob", prob)
-        source = self._source_or_training(Given(X, y, sample_weight, covariates, groups))
+        source = self._source_or_training(
+            Given(X, y, sample_weight, covariates, groups, offset, trials)
+        )
         blocks = None if X is None or source is None else self._model.blocks(source)
         return with_odds_ratios(self._fit.summary(blocks), prob)
 
@@ -247,15 +260,19 @@ class Estimator(Predictions, BaseEstimator):
         *,
         covariates: TableLike | None = None,
         groups: TableLike | None = None,
+        offset: TableLike | None = None,
+        trials: TableLike | None = None,
     ) -> Figure:
         """The model's own figure.
 
         Parameters
         ----------
-        X, y, sample_weight, covariates, groups : optional
+        X, y, sample_weight, covariates, groups, offset, trials : optional
             N rows to draw, as for ``fit``. By default the training data.
         """
-        return self._fit.plot(self._figure_rows(Given(X, y, sample_weight, covariates, groups)))
+        return self._fit.plot(
+            self._figure_rows(Given(X, y, sample_weight, covariates, groups, offset, trials))
+        )
 
     def report(
         self,
@@ -266,18 +283,20 @@ class Estimator(Predictions, BaseEstimator):
         *,
         covariates: TableLike | None = None,
         groups: TableLike | None = None,
+        offset: TableLike | None = None,
+        trials: TableLike | None = None,
     ) -> None:
         """Write the fit as one self-contained HTML page.
 
         Parameters
         ----------
         path : str or Path
-        X, y, sample_weight, covariates, groups : optional
+        X, y, sample_weight, covariates, groups, offset, trials : optional
             N rows to draw, as for ``fit``. By default the training data.
         """
         from bayes_models.report.page import write_fit_page
 
-        rows = self._figure_rows(Given(X, y, sample_weight, covariates, groups))
+        rows = self._figure_rows(Given(X, y, sample_weight, covariates, groups, offset, trials))
         write_fit_page(self._fit, rows, path)
 
     def save(self, path: FilePath) -> None:
@@ -330,7 +349,7 @@ def _key(kind: type) -> str:
 
 
 def _plain(value: object) -> object:
-    if isinstance(value, Mapping | Prior):
+    if isinstance(value, Mapping | Prior | Distribution):
         return dict(value) if isinstance(value, Mapping) else vars(value)
     is_array = hasattr(value, "__array__") or isinstance(value, range)
     return np.asarray(value).tolist() if is_array else f"{_NOT_PLAIN}: {type(value).__name__}"

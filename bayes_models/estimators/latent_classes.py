@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from bayes_models.inputs.source import Source
 from bayes_models.inputs.table import TableLike, as_table
 from bayes_models.mixture import contingency
 from bayes_models.mixture.components.categorical import Bernoulli, Categorical
+from bayes_models.mixture.model import Mixture
 from bayes_models.posterior.imputing import ImputingPosterior
 from bayes_models.predictions.classes import ClassPredictions, ItemIntervals, ItemPredictions
 from bayes_models.support.memory import require_memory
@@ -114,14 +115,29 @@ class LatentClasses[P: ClassPosterior](ClassPredictions, MixtureEstimator[P]):
         labels = model.draw_labels(params, data, rng)
         names, cells = model.decode(model.draw(params, data, labels, rng))
         rows = pd.DataFrame(cells, columns=names)[list(model.columns.names)]
-        return rows.infer_objects() if model.columns.named else rows.to_numpy(copy=True), labels
+        rows = rows.infer_objects()
+        return rows if model.columns.named else rows.to_numpy(copy=True), labels
+
+
+def item_attributes(fit: Fit) -> dict[str, object]:
+    """Each item's levels, and a table of probabilities for each that is categorical."""
+    found: dict[str, dict] = {"categories": {}}
+    for items in cast(Mixture, fit.model).components:
+        found["categories"] |= items.levels if isinstance(items, Categorical) else {}
+        if type(items) is Categorical:
+            tables = np.split(fit.estimates["probabilities"], items.bounds[1:-1], axis=1)
+            found["probabilities"] = {
+                name: pd.DataFrame(table, columns=list(levels)).rename_axis("component")
+                for (name, levels), table in zip(items.levels.items(), tables, strict=True)
+            }
+    return dict(found)
 
 
 class ItemClasses(ItemPredictions, LatentClasses[ItemPosterior]):
     _posterior_type = ItemPosterior
 
     def _attributes(self, fit: Fit) -> dict[str, object]:
-        return super()._attributes(fit) | {"categories": contingency.items_of(self._model).levels}
+        return super()._attributes(fit) | item_attributes(fit)
 
     def goodness_of_fit(
         self, X: TableLike | None = None, sample_weight: TableLike | None = None
@@ -265,15 +281,6 @@ class CategoricalMixture(ItemClasses):
     def _components(self, source: Source, prior: dict[str, float]) -> tuple[Categorical]:
         coding = ItemCoding.learn(source, binary=False)
         return (Categorical(source.header.X.columns, coding, tuple(prior.values())),)
-
-    def _attributes(self, fit: Fit) -> dict[str, object]:
-        items = contingency.items_of(self._model)
-        tables = np.split(fit.estimates["probabilities"], items.bounds[1:-1], axis=1)
-        probabilities = {
-            name: pd.DataFrame(table, columns=list(levels)).rename_axis("component")
-            for (name, levels), table in zip(items.levels.items(), tables, strict=True)
-        }
-        return super()._attributes(fit) | {"probabilities": probabilities}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from bayes_models.estimators import latent_classes, pca, regressions  # noqa: F401  (lists them)
+from bayes_models.estimators import latent_classes, pca, regressions, tables  # noqa: F401  (lists them)
 from bayes_models.estimators.sampling import LatentModel
 from bayes_models.posterior.posterior import Posterior
 from bayes_models.support.aliases import FilePath

@@ -15,6 +15,7 @@ from bayes_models.inputs.blocks import LocalBlocks
 from bayes_models.inputs.data import Chunk, Data, Given
 from bayes_models.inputs.predictors import Predictors
 from bayes_models.inputs.source import Source, draw_rows
+from bayes_models.inputs.table import Columns
 from bayes_models.mixture.component import Component
 from bayes_models.mixture.gate import CONCENTRATION, Gate, Role, SoftmaxGate
 from bayes_models.mixture.model import Mixture
@@ -74,8 +75,11 @@ class MixtureEstimator[P: Posterior](LatentModel[P]):
         kind = SoftmaxGate if terms and terms.names else Gate
         terms = terms and terms.whitened_unless(sd)
         gate = kind(int(self.n_components), concentration, terms, role, sd, self._gate_sd)
-        plain = Mixture(header.X.columns, gate, components, self.method, header.groups is not None)
-        return plain.given(stated) if stated else plain
+        columns = header.X.columns
+        if columns.named and (used := self._inputs_to_fit(header).get("X")) is not None:
+            columns = Columns(used, named=True)
+        plain = Mixture(columns, gate, components, self.method, header.groups is not None)
+        return plain.given(stated)
 
     def _solve(self, source: Source, climber: Climber, rng: Rng) -> Solution:
         _check_size(model := self._learn(source))

@@ -60,6 +60,8 @@ class LatentModel[P: Posterior](Estimator):
         *,
         covariates: TableLike | None = None,
         groups: TableLike | None = None,
+        offset: TableLike | None = None,
+        trials: TableLike | None = None,
     ) -> Graph:
         """The model as a PyMC graph, with labels and scores marginalised.
 
@@ -68,12 +70,14 @@ class LatentModel[P: Posterior](Estimator):
 
         Parameters
         ----------
-        X, y, sample_weight, covariates, groups : optional
+        X, y, sample_weight, covariates, groups, offset, trials : optional
             N rows, as for ``fit``. By default the training data.
         """
         import pymc as pm
 
-        fit, source, _ = self._fitted_to(Given(X, y, sample_weight, covariates, groups), 0)
+        fit, source, _ = self._fitted_to(
+            Given(X, y, sample_weight, covariates, groups, offset, trials), 0
+        )
         data = in_memory(source.gather(fit.model.code), "A PyMC graph")
         with pm.Model.get_context(error_if_none=False) or pm.Model() as graph:
             fit.model.add_graph(data)
@@ -88,19 +92,24 @@ class LatentModel[P: Posterior](Estimator):
         *,
         covariates: TableLike | None = None,
         groups: TableLike | None = None,
+        offset: TableLike | None = None,
+        trials: TableLike | None = None,
     ) -> None:
         """Put new rows into a graph from ``to_pymc``, coded as its first rows were.
 
         Parameters
         ----------
         graph : pymc.Model
-        X, y, sample_weight, covariates, groups
+        X, y, sample_weight, covariates, groups, offset, trials
             N rows, as for ``fit``. To predict y, leave it out.
         """
         from bayes_models.inference.graph_data import set_inputs
         from bayes_models.posterior.graph_view import GraphView
 
-        view, given = GraphView(graph), Given(X, y, sample_weight, covariates, groups)
+        view, given = (
+            GraphView(graph),
+            Given(X, y, sample_weight, covariates, groups, offset, trials),
+        )
         model = view.origin.model
         set_inputs(view.observed, view.graph, model.inputs(self._new_rows(model, given, np.nan)))
 
@@ -112,6 +121,8 @@ class LatentModel[P: Posterior](Estimator):
         *,
         covariates: TableLike | None = None,
         groups: TableLike | None = None,
+        offset: TableLike | None = None,
+        trials: TableLike | None = None,
         graph: Graph | None = None,
         draws: int = nuts.N_DRAWS,
         tune: int | None = None,
@@ -125,7 +136,7 @@ class LatentModel[P: Posterior](Estimator):
 
         Parameters
         ----------
-        X, y, sample_weight, covariates, groups : optional
+        X, y, sample_weight, covariates, groups, offset, trials : optional
             N rows, as for ``fit``. By default the training data; for others a copy is fitted first.
         graph : pymc.Model, optional
             ``to_pymc``'s graph of those rows, as you have extended it. PyMC then samples it.
@@ -147,7 +158,9 @@ class LatentModel[P: Posterior](Estimator):
         seed = resolve_seed(self.random_state if random_state is None else random_state)
         show = self.progressbar if progressbar is None else progressbar
         settings = Settings(draws, tune, chains, target_accept, sampler, seed, show)
-        fitted = self._for_sampling(Given(X, y, sample_weight, covariates, groups), seed)
+        fitted = self._for_sampling(
+            Given(X, y, sample_weight, covariates, groups, offset, trials), seed
+        )
         sampled = nuts.sample(*fitted, settings, graph)
         return self._posterior_type._aligned(*fitted, sampled)._with_warning()
 
@@ -160,6 +173,8 @@ class LatentModel[P: Posterior](Estimator):
         *,
         covariates: TableLike | None = None,
         groups: TableLike | None = None,
+        offset: TableLike | None = None,
+        trials: TableLike | None = None,
         graph: Graph | None = None,
     ) -> P:
         """Make a ``Posterior`` from your own draws of ``to_pymc``'s graph, or of an extension.
@@ -168,13 +183,15 @@ class LatentModel[P: Posterior](Estimator):
         ----------
         idata : DataTree
             Its ``posterior`` holds the graph's named variables, of shape (chain, draw, ...).
-        X, y, sample_weight, covariates, groups : optional
+        X, y, sample_weight, covariates, groups, offset, trials : optional
             The graph's N rows, as for ``fit``. By default the training data.
         graph : pymc.Model, optional
             The graph that was sampled. With it, its symmetry is checked, your deterministics are
             worked out again after alignment, and LOO needs no ``log_likelihood`` from you.
         """
-        fit, blocks, data = self._for_sampling(Given(X, y, sample_weight, covariates, groups), 0)
+        fit, blocks, data = self._for_sampling(
+            Given(X, y, sample_weight, covariates, groups, offset, trials), 0
+        )
         point = fit.point_on(blocks)
         assert point is not None
         if graph is None:
@@ -196,6 +213,8 @@ class LatentModel[P: Posterior](Estimator):
         *,
         covariates: TableLike | None = None,
         groups: TableLike | None = None,
+        offset: TableLike | None = None,
+        trials: TableLike | None = None,
         draws: int = checks.N_REPLICATES,
         random_state: Seed = None,
     ) -> checks.PredictiveCheck:
@@ -203,12 +222,14 @@ class LatentModel[P: Posterior](Estimator):
 
         Parameters
         ----------
-        X, y, sample_weight, covariates, groups : optional
+        X, y, sample_weight, covariates, groups, offset, trials : optional
             N rows, as for ``fit``. By default the training data.
         draws : int
             The number of simulated data sets.
         random_state : int or Generator, optional
         """
         seed = resolve_seed(random_state)
-        fit, _, rows = self._for_sampling(Given(X, y, sample_weight, covariates, groups), seed)
+        fit, _, rows = self._for_sampling(
+            Given(X, y, sample_weight, covariates, groups, offset, trials), seed
+        )
         return checks.prior_check(fit.model, in_memory(rows, "A predictive check"), draws, seed)

@@ -73,6 +73,8 @@ def select[E: LatentModel](
     sample_weight: TableLike | None = None,
     covariates: TableLike | None = None,
     groups: TableLike | None = None,
+    offset: TableLike | None = None,
+    trials: TableLike | None = None,
     criterion: str = "bic",
     cv: int | None = None,
     loo: bool = False,
@@ -84,7 +86,7 @@ def select[E: LatentModel](
     Parameters
     ----------
     estimator : any of this package
-    X, y, sample_weight, covariates, groups
+    X, y, sample_weight, covariates, groups, offset, trials
         N rows, as for ``fit``.
     n_components : list of int
     criterion : {"bic", "aic", "sabic", "icl", "cv", "loo", "bootstrap"}
@@ -111,7 +113,7 @@ def select[E: LatentModel](
     cv = _count("cv", cv, criterion, _FOLDS, 2)
     bootstrap = _count("bootstrap", bootstrap, criterion, _REPLICATES, _LEAST_REPLICATES)
     seed = options.resolve_seed(estimator.random_state if random_state is None else random_state)
-    estimator._check(given := Given(X, y, sample_weight, covariates, groups))
+    estimator._check(given := Given(X, y, sample_weight, covariates, groups, offset, trials))
 
     def fitted(size: int) -> E:
         fresh = estimator._copy_with(n_components=size, random_state=seed)

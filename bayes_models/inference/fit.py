@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from bayes_models.inference.standard_errors import estimate_table, summary_table
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.data import Data
 from bayes_models.numerics.tuples import stack
+from bayes_models.priors.distribution import Distribution
 from bayes_models.priors.prior import Prior
 from bayes_models.support.aliases import Dataset, Figure
 from bayes_models.support.options import listing
@@ -64,14 +65,7 @@ class Outcome:
 
     def given_options(self) -> dict[str, object]:
         """The options as the user wrote them."""
-        if not isinstance(prior := self.options.get("prior"), dict):
-            return dict(self.options)
-        own = {
-            key: Prior(a["name"], **a["parameters"])
-            for key, a in prior.items()
-            if isinstance(a, dict)
-        }
-        return self.options | {"prior": prior | own}
+        return {name: _as_given(value) for name, value in self.options.items()}
 
     def why_not_converged(self) -> str:
         if len(self.history) == (most := self.options["max_iter"]):
@@ -80,6 +74,17 @@ class Outcome:
             f"EM stalled at iteration {len(self.history)} before converging: its step no longer "
             "raises the objective. Look for extreme values, or lower n_components."
         )
+
+
+def _as_given(plain: object) -> object:
+    match plain:
+        case {"name": str(name), "parameters": dict(parameters)}:
+            return Prior(name, **parameters)
+        case {"name": str(name), "priors": dict(priors), "fixed": dict(fixed)}:
+            return Distribution(name, **cast(dict, _as_given(priors)), **fixed)
+        case dict():
+            return {key: _as_given(value) for key, value in plain.items()}
+    return plain
 
 
 @dataclass

@@ -34,6 +34,7 @@ class Statistic(NamedTuple):
     values: np.ndarray
     reading: str
     is_ordered: bool = True
+    hangs: bool = False  # as the frequencies of a rootogram
 
 
 class Inputs(NamedTuple):

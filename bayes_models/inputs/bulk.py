@@ -42,20 +42,20 @@ class Bulk(NamedTuple):
 
         sample = draw_rows(source, code, _SAMPLE_ROWS, size)
         found = [_median_and_deviation(column, sample.weights) for column in sample.values.T]
-        center, deviation = np.transpose(found)
+        center, deviation = np.reshape(found, (-1, 2)).T
         return cls(center, _SD_PER_MEDIAN_DEVIATION * deviation)
 
     def distances(self, numbers: np.ndarray) -> np.ndarray:
         """Of shape (columns, rows)."""
         distances = np.subtract(numbers.T, self.center[:, None], order="C")
         distances /= self.scale[:, None]
-        return np.abs(distances, out=distances)
+        return np.fmax(np.abs(distances, out=distances), 0, out=distances)  # 0 where missing
 
 
 def taper(distances: np.ndarray) -> np.ndarray:
     """The factor that brings each row within reach. Whole rows are drawn in, which, unlike
     clipping their cells, keeps every linear relation between the columns."""
-    return _REACH / np.maximum(distances.max(axis=0), _REACH)
+    return _REACH / np.maximum(distances.max(axis=0, initial=0), _REACH)
 
 
 def _median(values: np.ndarray, weights: np.ndarray) -> float:
@@ -64,6 +64,7 @@ def _median(values: np.ndarray, weights: np.ndarray) -> float:
 
 def _median_and_deviation(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     """Rows on the median itself are left out, or a column that is mostly zeros would have none."""
+    values, weights = values[seen := ~np.isnan(values)], weights[seen]
     center = _median(values, weights) if len(values) else 0.0
     apart = values != center
     deviations = np.abs(values - center)[apart]

@@ -20,7 +20,7 @@ from dask.delayed import Delayed
 from dask.utils import key_split
 
 from bayes_models.inputs.blocks import Blocks
-from bayes_models.inputs.data import Chunk, Given
+from bayes_models.inputs.data import Chunk, Given, is_for_all_rows
 from bayes_models.inputs.source import Code, LocalSource, PerRow
 from bayes_models.inputs.table import TableLike
 from bayes_models.support.memory import memory_limit
@@ -201,6 +201,8 @@ def _lengths(collection: Lazy) -> list[int]:
 
 
 def _pieces_like(own: list[Delayed], X: Lazy, companion: Lazy, role: str) -> list[Delayed]:
+    if is_for_all_rows(role, companion):
+        return [dask.delayed(companion)] * len(own)
     pieces = _cut_like(X, companion, role)
     if _shuffles(pieces) != _shuffles(own):
         raise ValueError(
@@ -232,6 +234,8 @@ def _cut_like(X: Lazy, companion: Lazy, role: str) -> list[Delayed]:
 
 
 def _without_rows(given: Lazy) -> TableLike:
+    if np.isscalar(given):
+        return np.empty(0)
     if isinstance(given, da.Array):
         return np.empty((0, *given.shape[1:]), given.dtype)
     return given._meta if dask.is_dask_collection(given) else getattr(given, "iloc", given)[:0]

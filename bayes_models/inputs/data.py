@@ -26,6 +26,8 @@ class Given(NamedTuple):
     sample_weight: TableLike | None = None
     covariates: TableLike | None = None
     groups: TableLike | None = None
+    offset: TableLike | None = None
+    trials: TableLike | None = None
 
     def companions(self) -> dict[str, TableLike]:
         """Those that are given beside X."""
@@ -40,11 +42,14 @@ class Chunk(NamedTuple):
     sample_weight: Table | None = None
     covariates: Table | None = None
     groups: Table | None = None
+    offset: Table | None = None
+    trials: Table | None = None
 
     @classmethod
     def read(cls, given: Given, vector_is_column: bool) -> Self:
         X, tables = as_table(given.X, vector_is_column=vector_is_column), {}
         for role, value in given.companions().items():
+            value = np.full(len(X), value) if is_for_all_rows(role, value) else value
             tables[role] = table = (as_table if role == "covariates" else as_column)(value, role)
             if len(table) != len(X):
                 raise ValueError(f"{role} has {len(table)} rows, but X has {len(X)}.")
@@ -77,6 +82,10 @@ class Chunk(NamedTuple):
         return codes
 
 
+def is_for_all_rows(role: str, value: TableLike) -> bool:
+    return role in ("offset", "trials") and np.isscalar(value)
+
+
 def _warn_if_shuffled(X: Table, other: Table, role: str) -> None:
     if X.is_frame and other.is_frame:
         ours, theirs = X.cells.index, other.cells.index
@@ -99,7 +108,7 @@ def plain_labels(index: pd.Index) -> np.ndarray:
 
 class Cells(NamedTuple):
     """What one component reads: the ``values`` (n, outcomes) that it models, as numbers or as uint8
-    levels, and any standardised ``terms`` (n, P) that predict them."""
+    levels, and any ``terms`` (n, P or more) that predict them, in the component's own coding."""
 
     values: np.ndarray
     terms: Terms = None

@@ -36,7 +36,7 @@ class Gaps:
 
     def _inputs(self, chunk: Chunk) -> list[Table]:
         def own(table: Table, names: Sequence[str] | None) -> Table:
-            is_known = names and set(names) <= set(table.columns.names)
+            is_known = names is not None and set(names) <= set(table.columns.names)
             return table.take_named(Columns(tuple(names or ()), True)) if is_known else table
 
         given = ((getattr(chunk, role), names) for role, names in self.needs.items())

@@ -54,19 +54,38 @@ class ItemCoding:
         chunks = source.chunks(chunk_rows(len(names)))
         tables = chunks.map(lambda chunk: _binarized(chunk.X, threshold))
         found = tables.reduce(find_levels, merge_levels)
+        coding = cls.of(names, found, binary, threshold)
+        if not binary:
+            coding.check_are_items(source, names, found)
+        return coding
+
+    @classmethod
+    def of(
+        cls, names: Sequence[str], found: list[Found], binary: bool, threshold: float | None = None
+    ) -> "ItemCoding":
         refuse_empty(names, [len(column.cells) for column in found])
         read = [column.levels(name) for name, column in zip(names, found, strict=True)]
         labels = tuple(levels for levels, _ in read)
         for name, levels in zip(names, labels, strict=True):
             if not {np.inf, -np.inf}.isdisjoint(map(key_of, levels)):
                 raise ValueError(f"Column {name!r} holds inf. Make it NaN if it is missing.")
-        if binary:
-            labels = _binary_levels(names, found, labels)
-        elif max(map(len, labels)) > LONGEST_SCALE // 2:
-            count = chunks.reduce(lambda chunk: max(chunk.weights().sum(), len(chunk.X)), add)
-            for name, column, levels in zip(names, found, labels, strict=True):
-                _check_is_item(name, levels, bool(column.declared), count)
+        labels = _binary_levels(names, found, labels) if binary else labels
         return cls(labels, threshold, tuple(merge for _, some in read for merge in some))
+
+    @classmethod
+    def of_own_pairs(cls, names: Sequence[str], found: list[Found]) -> "ItemCoding":
+        """Binary items that need not share their two values."""
+        each = [cls.of([name], [own], True) for name, own in zip(names, found, strict=True)]
+        return cls(tuple(one.levels[0] for one in each), None, sum((a.merges for a in each), ()))
+
+    def check_are_items(
+        self, source: Source, names: Sequence[str], found: list[Found], as_declared: bool = False
+    ) -> None:
+        if max(map(len, self.levels)) > LONGEST_SCALE // 2:
+            chunks = source.chunks(chunk_rows(len(names)))
+            count = chunks.reduce(lambda chunk: max(chunk.weights().sum(), len(chunk.X)), add)
+            for name, column, levels in zip(names, found, self.levels, strict=True):
+                _check_is_item(name, levels, as_declared or bool(column.declared), count)
 
     def apply(self, table: Table) -> np.ndarray:
         advice = "Make it NaN if it is missing, or fit again"

@@ -1,6 +1,7 @@
 """Whether a predictor is a number, a category or a date."""
 
 import re
+from collections.abc import Collection
 from functools import partial
 
 from bayes_models.inputs.blocks import Blocks
@@ -15,21 +16,22 @@ _DRESSED_NUMBER = re.compile(r"[-+\u2212($€£ ]*\d[\d.,' ]*[%)$€£-]?")
 
 
 def learn_kinds(
-    tables: Blocks[Table], header: Table
+    tables: Blocks[Table], header: Table, factors: Collection[str] = ()
 ) -> tuple[tuple[Labels, ...], tuple[str, ...], tuple[Days, ...]]:
-    """Each column's levels (none for a number or a date), merged spellings, and the dates."""
+    """Each column's levels (none for a number or a date), merged spellings, and the dates. The
+    ``factors`` have levels even if they are numbers."""
     levels, merges, days = list[Labels](), list[str](), list[Days]()
     is_plain = header.rows(slice(0)).plain() is not None
-    for place, found in enumerate(tables.reduce(_text_levels, merge_levels)):
+    for place, found in enumerate(tables.reduce(partial(_text_levels, factors), merge_levels)):
         name, own, merged = header.columns.names[place], tuple[Level, ...](), list[str]()
-        column = None if is_plain else header.rows(slice(0)).column(place)
+        column = None if is_plain or name in factors else header.rows(slice(0)).column(place)
         if column is not None and column.dtype.kind == "m":
             days.append(Days(place))
         elif column is not None and (is_typed(column) or _holds_dates(found)):
             readings = tables.reduce(partial(_readings, place), Readings.merge)
             days.append(Days.of(place, name, readings))
         else:
-            own, merged = _dummy_levels(name, found)
+            own, merged = _dummy_levels(name, found, name in factors)
         levels.append(own)
         merges += merged
     return tuple(levels), tuple(merges), tuple(days)
@@ -43,25 +45,29 @@ def _readings(place: int, table: Table) -> Readings:
     return Readings.of(table.column(place))
 
 
-def _text_levels(table: Table) -> list[Found]:
+def _text_levels(factors: Collection[str], table: Table) -> list[Found]:
     """The values of those columns that may be categories."""
     found = [Found()] * len(table.columns.names)
-    if table.plain() is None:
-        for position in range(len(found)):
-            if table.column(position).dtype.kind not in "biufmM":
+    if table.plain() is None or factors:
+        for position, name in enumerate(table.columns.names):
+            if name in factors or table.column(position).dtype.kind not in "biufmM":
                 found[position] = find_levels(table.take([position]))[0]
     return found
 
 
-def _dummy_levels(name: str, found: Found) -> tuple[Labels, list[str]]:
+def is_numeric(found: Found) -> bool:
+    """Numbers with a word or two among them are a faulty numeric column, refused when read."""
     keys = set(map(key_of, found.cells))
     n_words = sum(isinstance(key, str) and not _DRESSED_NUMBER.fullmatch(key) for key in keys)
-    # Numbers with a word or two among them are a faulty numeric column, refused when read.
-    if not found.declared and (n_words == 0 or len(keys) > 2 * n_words):
+    return not found.declared and (n_words == 0 or len(keys) > 2 * n_words)
+
+
+def _dummy_levels(name: str, found: Found, is_factor: bool) -> tuple[Labels, list[str]]:
+    if is_numeric(found) and not is_factor:
         return (), []
-    if len(keys) > MOST_DUMMY_LEVELS:
+    if len(set(map(key_of, found.cells))) > MOST_DUMMY_LEVELS:
         raise ValueError(
-            f"Column {name!r} is text with more than {MOST_DUMMY_LEVELS} distinct values, such as "
+            f"Column {name!r} has more than {MOST_DUMMY_LEVELS} distinct values as its levels, such as "
             f"{max(found.cells, key=str)!r}. Leave it out if it is an ID, or make it numeric."
         )
     return found.levels(name)

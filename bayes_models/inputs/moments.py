@@ -72,7 +72,7 @@ def column_moments(source: Source, read: PerRow, columns: Columns | None = None)
 
 
 def refuse_empty(names: Sequence[str], n_seen: Sequence[float] | np.ndarray) -> None:
-    if not np.any(n_seen):
+    if names and not np.any(n_seen):
         raise ValueError("No cell is left to fit: all are missing or have sample_weight zero.")
     if empty := [name for name, count in zip(names, n_seen, strict=True) if not count]:
         raise ValueError(f"Column {listing(empty)} is all missing (NaN). Leave it out.")

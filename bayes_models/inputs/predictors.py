@@ -1,23 +1,24 @@
-"""Predictors to standardised terms: dummies for text, powers for numbers, frozen at fit."""
+"""Predictors to standardised terms, frozen at fit."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from math import comb
 from typing import Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from bayes_models.inputs.bulk import Bulk, FarCells, taper
-from bayes_models.inputs.data import MISSING_LEVEL, Chunk, Terms
+from bayes_models.inputs.data import MISSING_LEVEL, Chunk, Data, Terms
 from bayes_models.inputs.dates import Days
+from bayes_models.inputs.expansions import Expansion, Powers, inverses
 from bayes_models.inputs.kinds import learn_kinds
 from bayes_models.inputs.levels import Labels, number_cells
 from bayes_models.inputs.moments import Moments, column_moments
-from bayes_models.inputs.source import Source, rows_per_block
+from bayes_models.inputs.source import Source, draw_rows, rows_per_block
 from bayes_models.inputs.spellings import merge_notes
 from bayes_models.inputs.table import Columns, Table
-from bayes_models.inputs.whitening import Triangle, whiten
+from bayes_models.inputs.whitening import Triangle, whiten, whiten_apart
 from bayes_models.numerics.tuples import merge_each
 from bayes_models.support.memory import require_memory
 from bayes_models.support.options import listing
@@ -26,6 +27,7 @@ type Only = list[int] | None
 
 MOST_DEGREE = 20  # higher powers cannot be told apart in float64
 _MOVED_SHARE = 1e-4  # of a coefficient's squared length; less is rounding in the eigenvectors
+_KNOT_ROWS = 200_000  # that set a formula's knots and centres, however long the table
 _NOT_FINITE = "but a predictor or covariate must be finite here. Drop the row or fill the cell"
 
 
@@ -33,9 +35,10 @@ _NOT_FINITE = "but a predictor or covariate must be finite here. Drop the row or
 class Predictors:
     """How columns become terms. ``levels`` is empty for a numeric column.
 
-    A numeric column is standardised by ``center`` and ``scale`` before its powers are taken, and
-    then every term by ``term_center`` and ``term_scale``. A constant has scale 0 and is coded as 0.
-    ``basis``, if there is one, whitens those terms for the design. Dates are read as ``days``.
+    The columns have a ``center`` and a ``scale``, and give powers and dummies, or the terms of a
+    ``formula``. Each term is standardised by ``term_center`` and ``term_scale``, a constant to 0.
+    ``basis``, if there is one, whitens the terms for the design. Dates are read as ``days``. All
+    classes have one coefficient for the ``shared`` terms, of which ``n_pooled`` are redundant.
     """
 
     columns: Columns
@@ -51,12 +54,25 @@ class Predictors:
     wild_cells: tuple[str, ...] = ()
     basis: tuple[tuple[float, ...], ...] = ()
     days: tuple[Days, ...] = ()
+    formula: Expansion | None = None
+    shared: tuple[int, ...] = ()
+    n_pooled: int = 0
 
     @classmethod
     def learn(
-        cls, source: Source, role: str, degree: int = 1, only: Only = None, by_bulk: bool = True
+        cls,
+        source: Source,
+        role: str,
+        degree: int = 1,
+        only: Only = None,
+        by_bulk: bool = True,
+        formula: str | None = None,
+        shared: Sequence[str] = (),
     ) -> Self:
         """Of ``role``, or ``only`` some columns. Unless ``by_bulk``, far rows count in full."""
+        factors: Sequence[str] = ()
+        if formula is not None:
+            only, factors = _columns_in(formula, _pick(role, None, source.header), only, role)
         pick = partial(_pick, role, only)
         columns = pick(source.header).columns
         n_powers = len(columns.names) * degree
@@ -67,39 +83,86 @@ class Predictors:
                 "be told apart in float64. Lower degree, or pass spline features."
             )
         chunks = source.chunks(max(rows_per_block(n_powers), 4 * n_powers))
-        levels, merges, days = learn_kinds(chunks.map(pick), pick(source.header))
+        levels, merges, days = learn_kinds(chunks.map(pick), pick(source.header), factors)
         coding = cls(columns, levels, degree, merges=merges, days=days)
-        _require_room(n_terms := len(coding.layout))
-        chunks = source.chunks(size := max(rows_per_block(n_terms), 4 * n_terms))
 
-        raw = column_moments(source, lambda chunk: coding.numbers(pick(chunk)), columns)
+        def numbers_of(chunk: Chunk) -> np.ndarray:
+            return coding.numbers(pick(chunk))
+
+        raw = column_moments(source, numbers_of, columns)
         scaled = replace(coding, center=tuple(raw.mean.tolist()), scale=tuple(raw.sd().tolist()))
-
-        bulk = Bulk.learn(source, lambda chunk: coding.numbers(pick(chunk)), size)
+        if formula is not None:
+            scaled = replace(scaled, formula=scaled._expansion(formula, source, pick))
+        _require_room(n_terms := len(scaled.names))
+        chunks = source.chunks(size := max(rows_per_block(n_terms), 4 * n_terms))
+        bulk = Bulk.learn(source, numbers_of, size)
         bulk.scale[[bool(levels) for levels in coding.levels]] = np.inf
+        is_shared = scaled._named_by(shared)
 
         def survey(chunk: Chunk) -> tuple[Moments, Triangle, FarCells]:
             table, weights = pick(chunk), chunk.weights()
             numbers = scaled.numbers(table)
-            terms, distances = scaled._expand(numbers).T, bulk.distances(numbers)
+            terms, distances = scaled._expand(numbers, table).T, bulk.distances(numbers)
             roots = np.sqrt(weights) * (taper(distances) ** degree if by_bulk else 1)
             far = FarCells.of(table, numbers, distances)
             triangle = Triangle.of((with_ones(terms) * roots).T)
             return Moments.of(terms, weights, cross=True), triangle, far
 
         terms, triangle, far = chunks.reduce(survey, merge_each)
-        standardise = np.diag([1, *_inverse(tuple(terms.sd()))])
+        standardise = np.diag([1, *inverses(terms.sd())])
         standardise[0, 1:] = -terms.mean * np.diag(standardise)[1:]
         whitened = whiten(triangle.root @ standardise)
+        basis, n_pooled = whitened.basis, 0
+        if is_shared.any():
+            basis, n_pooled = whiten_apart(triangle.root @ standardise, is_shared)
         return replace(
             scaled,
+            shared=tuple(np.flatnonzero(is_shared).tolist()),
+            n_pooled=n_pooled,
             term_center=tuple(terms.mean.tolist()),
             term_scale=tuple(terms.sd().tolist()),
             collinear=tuple(np.array(scaled.names, object)[whitened.involved]),
             n_redundant=whitened.n_redundant,
             wild_cells=far.notes(columns.names, source.n_rows),
-            basis=tuple(map(tuple, whitened.basis.tolist())),
+            basis=tuple(map(tuple, basis.tolist())),
         )
+
+    def _expansion(self, text: str, source: Source, pick: Callable[[Chunk], Table]) -> Expansion:
+        """From a sample, and from the least and greatest value of every column."""
+        from bayes_models.inputs.formula_values import learn_terms
+
+        def coded(chunk: Chunk) -> Data:
+            return Data.of(
+                np.c_[np.zeros(len(chunk.X)), self.numbers(pick(chunk))], chunk.weights()
+            )
+
+        def ends(*parts: np.ndarray) -> np.ndarray:
+            rows = np.vstack(parts)
+            return np.array([rows.min(axis=0), rows.max(axis=0)]) if len(rows) else rows
+
+        size = rows_per_block(len(self.levels))
+        limits = source.chunks(size).reduce(lambda chunk: ends(coded(chunk).values), ends)
+        drawn = draw_rows(source, coded, _KNOT_ROWS, size)
+        rows = ((drawn.weights.sum() <= _KNOT_ROWS and drawn.expanded()) or drawn).values
+        rows = rows if np.array_equal(ends(rows), limits) else np.vstack([rows, limits])
+        found = learn_terms(text, rows[:, 1:], self._levels_by_name)
+        return Expansion(text, *found, tuple(map(tuple, limits.T[1:].tolist())))
+
+    def _named_by(self, wanted: Sequence[str]) -> np.ndarray:
+        """The coefficients of these columns, or of these terms of a formula."""
+
+        def key(name: str) -> frozenset[str]:
+            return frozenset("".join(name.replace("`", "").split()).split(":"))
+
+        spellings = [self.owners, self.names] if self.formula else [self.owners]
+        found = np.zeros((len(wanted), len(self.names)), bool)
+        for row, name in zip(found, wanted, strict=True):
+            for labels in spellings:
+                row |= np.array([key(label) == key(name) for label in labels], bool)
+            if not row.any():
+                known = listing(dict.fromkeys(self.owners), 20) or "none"
+                raise ValueError(f"shared names {name!r}, but the terms to share are {known}.")
+        return found.any(axis=0)
 
     def whitened_unless(self, own_prior: float | None) -> "Predictors":
         """A prior that the user sets is stated per standardised term."""
@@ -107,30 +170,34 @@ class Predictors:
 
     @cached_property
     def whitening(self) -> np.ndarray:
-        return np.array(self.basis) if self.basis else np.eye(len(self.layout) + 1)
+        return np.array(self.basis) if self.basis else np.eye(len(self.names) + 1)
 
     def design(self, terms: Terms) -> np.ndarray:
-        """(n, P) standardised terms as the contiguous (1 + P, n) design that is fitted."""
-        return self.whitening @ with_ones(terms) if self.basis else with_ones(terms)
+        """What ``terms_at`` gives, as the contiguous (1 + P, n) design that is fitted."""
+        ones_and_terms = with_ones(self.standardised(terms))
+        return self.whitening @ ones_and_terms if self.basis else ones_and_terms
+
+    def standardised(self, terms: Terms) -> np.ndarray:
+        """Without whatever follows the terms themselves."""
+        return np.asarray(terms)[:, : len(self.names)]
 
     @cached_property
-    def layout(self) -> list[tuple[int, int]]:
-        """For each term its column, and its power or level number."""
-        return [
-            (position, order)
-            for position, levels in enumerate(self.levels)
-            for order in range(1, len(levels) or self.degree + 1)
-        ]
+    def _powers(self) -> Powers:
+        labels = list(map(self.label, range(len(self.levels))))
+        return Powers(self.columns.names, labels, self.levels, self.degree, self.center, self.scale)
+
+    @property
+    def _levels_by_name(self) -> dict[str, Labels]:
+        return dict(zip(self.columns.names, self.levels, strict=True))
 
     @cached_property
     def names(self) -> list[str]:
-        def name(position: int, order: int) -> str:
-            column, levels = self.label(position), self.levels[position]
-            if levels:
-                return f"{column}={levels[order]}"
-            return column if order == 1 else f"{column}^{order}"
+        return list((self.formula or self._powers).names)
 
-        return [name(*term) for term in self.layout]
+    @cached_property
+    def owners(self) -> list[str]:
+        """For each coefficient its column, or its term in the formula."""
+        return list((self.formula or self._powers).owners)
 
     def label(self, position: int) -> str:
         units = "".join(f" ({each.unit})" for each in self.days if each.position == position)
@@ -154,26 +221,36 @@ class Predictors:
         table.refuse(~np.isfinite(numbers), _NOT_FINITE)
         return numbers
 
-    def _expand(self, numbers: np.ndarray) -> np.ndarray:
-        """Powers and dummies, one term to a row."""
-        terms = np.empty((len(self.layout), len(numbers)))
-        inverse_scale = _inverse(self.scale)
-        for index, (position, order) in enumerate(self.layout):
-            if self.levels[position]:
-                terms[index] = numbers[:, position] == order
-            elif order == 1:
-                np.subtract(numbers[:, position], self.center[position], out=terms[index])
-                terms[index] *= inverse_scale[position]
-            else:
-                np.multiply(terms[index - 1], terms[index - order + 1], out=terms[index])
+    def _expand(self, numbers: np.ndarray, table: Table | None) -> np.ndarray:
+        """One term to a row."""
+        if self.formula is None:
+            return self._powers.expand(numbers)
+        if not len(numbers):
+            return np.zeros((len(self.names), 0))
+        from bayes_models.inputs.formula_values import term_values
+
+        terms = term_values(self.formula.text, numbers, self._levels_by_name, self.formula.state)
+        if table is not None and not np.isfinite(terms).all():
+            row, term = np.argwhere(~np.isfinite(terms.T))[0]
+            raise ValueError(
+                f"The formula's term {self.owners[term]!r} is {terms[term, row]} in row "
+                f"{table.row_numbers[row]} (counting from 0). Change the term, or drop the row."
+            )
         return terms
 
-    def terms_at(self, numbers: np.ndarray) -> np.ndarray:
-        """The standardised terms, of shape (rows, terms)."""
-        terms = self._expand(numbers)
+    def code(self, table: Table) -> np.ndarray:
+        return self.terms_at(self.numbers(table), table)
+
+    def terms_at(self, numbers: np.ndarray, table: Table | None = None) -> np.ndarray:
+        """The standardised terms, of shape (rows, terms). A formula's cannot be read back, so the
+        ``numbers`` follow them."""
+        terms = self._expand(numbers, table)
         terms -= np.array(self.term_center)[:, None]
-        terms *= _inverse(self.term_scale)[:, None]
-        return terms.T
+        terms *= inverses(self.term_scale)[:, None]
+        return np.hstack([terms.T, numbers]) if self.formula else terms.T
+
+    def _expanded(self, terms: Terms) -> np.ndarray:
+        return self.standardised(terms) * np.array(self.term_scale) + np.array(self.term_center)
 
     def axis(self) -> int | None:
         """The column to plot against: the first numeric one that varies."""
@@ -182,18 +259,13 @@ class Predictors:
 
     def values_on_axis(self, terms: np.ndarray, position: int) -> np.ndarray:
         """A column in the user's units (or as level numbers), read back from its terms."""
-        own = [index for index, (column, _) in enumerate(self.layout) if column == position]
-        raw = terms[:, own] * np.array(self.term_scale)[own] + np.array(self.term_center)[own]
-        if self.levels[position]:
-            return np.round(raw @ np.arange(1, len(own) + 1))
-        return self.center[position] + self.scale[position] * raw[:, 0]
+        if self.formula:
+            return terms[:, len(self.names) + position]
+        return self._powers.column(self._expanded(terms), position)
 
     def user_terms(self, terms: Terms) -> np.ndarray:
-        """Standardised terms as the plain powers and dummies that users' coefficients multiply."""
-        assert terms is not None
-        columns = [self.values_on_axis(terms, position) for position in range(len(self.levels))]
-        plain = [columns[at] == n if self.levels[at] else columns[at] ** n for at, n in self.layout]
-        return np.array(plain, float).reshape(len(plain), len(terms)).T
+        """Standardised terms as the plain ones that users' coefficients multiply."""
+        return self._expanded(terms) if self.formula else self._powers.plain(self._expanded(terms))
 
     def coded_terms(self, terms: np.ndarray) -> np.ndarray:
         """The inverse of ``user_terms``."""
@@ -203,16 +275,20 @@ class Predictors:
         """Values at which to plot a column: over its range in ``terms``, else within two sds."""
         if levels := self.levels[position]:
             return np.arange(len(levels), dtype=float)
+        if terms is None and self.formula:
+            return np.linspace(*self.formula.ranges[position], 200)
         if terms is None:
             return self.center[position] + self.scale[position] * np.linspace(-2, 2, 200)
         values = self.values_on_axis(terms, position)
         return np.linspace(values.min(), values.max(), 200)
 
     def terms_along(self, position: int, grid: np.ndarray) -> np.ndarray:
-        """Terms as one column runs over ``grid`` and all other terms stay at their means."""
-        numbers = np.tile(self.center, (len(grid), 1))
+        """Terms as one column runs over ``grid`` and all other terms stay at their means. Under a
+        formula the other columns do, or stay at their first levels."""
+        numbers = np.tile(np.where([*map(len, self.levels)], 0, self.center), (len(grid), 1))
         numbers[:, position] = grid
-        return self.terms_at(numbers) * [column == position for column, _ in self.layout]
+        is_own = [name == self.columns.names[position] for name in self.owners]
+        return self.terms_at(numbers) * (1 if self.formula else is_own)
 
     @cached_property
     def to_user(self) -> np.ndarray:
@@ -221,19 +297,9 @@ class Predictors:
 
     @cached_property
     def _terms_to_user(self) -> np.ndarray:
-        size = len(self.layout) + 1
-        expand, standardise = np.eye(size), np.eye(size)
-        inverse_scale, inverse_term = _inverse(self.scale), _inverse(self.term_scale)
-        for index, (position, order) in enumerate(self.layout, start=1):
-            standardise[index, index] = inverse_term[index - 1]
-            standardise[index, 0] = -self.term_center[index - 1] * inverse_term[index - 1]
-            if not self.levels[position]:
-                for power in range(order + 1):
-                    shift = (-self.center[position]) ** (order - power)
-                    column = index - order + power if power else 0
-                    factor = comb(order, power) * shift
-                    expand[index, column] = factor * inverse_scale[position] ** order
-        return standardise @ expand
+        standardise = np.diag([1, *inverses(self.term_scale)])
+        standardise[1:, 0] = -np.array(self.term_center) * np.diag(standardise)[1:]
+        return standardise if self.formula else standardise @ self._powers.to_plain()
 
     @cached_property
     def from_user(self) -> np.ndarray:
@@ -241,12 +307,15 @@ class Predictors:
         forward = self._terms_to_user.copy()
         constants = np.flatnonzero(np.diag(forward) == 0)
         for index in constants:
-            position, order = self.layout[index - 1]
-            value = self.center[position] ** order
-            forward[index, 0], forward[index, index] = -value, 1.0
+            forward[index, 0], forward[index, index] = -self._constants[index - 1], 1.0
         inverse = solve_triangular(forward, np.eye(len(forward)), lower=True)
         inverse[:, constants] = 0
         return np.linalg.solve(self.whitening.T, inverse.T).T
+
+    @cached_property
+    def _constants(self) -> np.ndarray:
+        """The value of each term that has only one."""
+        return self.user_terms(np.zeros((1, len(self.names))))[0]
 
     @property
     def varies(self) -> np.ndarray:
@@ -273,22 +342,35 @@ class Predictors:
 
     def describe(self, role: str) -> list[tuple[str, str]]:
         def coding(position: int) -> str:
-            if levels := self.levels[position]:
+            if (levels := self.levels[position]) and self.formula:
+                return f"{role}; levels {listing(levels)}"
+            if levels:
                 return f"{role}; dummies for {listing(levels[1:])} against {levels[0]!r}"
             return f"{role}; mean {self.center[position]:.4g}, sd {self.scale[position]:.4g}"
 
         return [(self.label(position), coding(position)) for position in range(len(self.levels))]
 
 
-def with_ones(terms: Terms) -> np.ndarray:
-    assert terms is not None
+def with_ones(terms: np.ndarray) -> np.ndarray:
     design = np.ones((1 + terms.shape[1], len(terms)))
     design[1:] = terms.T
     return design
 
 
-def _inverse(scales: tuple[float, ...]) -> np.ndarray:
-    return np.array([1 / scale if scale else 0.0 for scale in scales])
+def _columns_in(
+    formula: str, table: Table, only: Only, role: str
+) -> tuple[list[int], Sequence[str]]:
+    """The places of a formula's columns, and those that it makes factors."""
+    from bayes_models.inputs.formula import read_formula
+
+    names = table.columns.names
+    read = read_formula(formula, names if only is None else [names[place] for place in only])
+    if absent := [name for name in read.columns if name not in names]:
+        raise ValueError(
+            f"The formula names {listing(absent)}, but the columns of {role} are "
+            f"{listing(names, 20)}. Put a name with spaces or signs in `backticks`."
+        )
+    return list(map(names.index, read.columns)), read.factors
 
 
 def _pick(role: str, only: Only, chunk: Chunk) -> Table:

@@ -10,6 +10,7 @@ from bayes_models.inputs.bulk import Bulk, FarCells, taper
 from bayes_models.inputs.data import Chunk
 from bayes_models.inputs.moments import Moments
 from bayes_models.inputs.source import CACHED_CELLS, Source
+from bayes_models.inputs.table import Table
 from bayes_models.numerics.tuples import merge_each
 
 _HEAVY_SHARE, _HEAVY_ROWS = 0.1, 5  # from which ties are a feature of y and not a chance
@@ -17,12 +18,27 @@ _ON_THE_GRID = 0.8  # a few values off the grid of the ties, such as imputed one
 _SAMPLED_ABOVE = 5000  # so many rows may be a sample, whose weights are no repeats
 
 
-def read_y(chunk: Chunk) -> np.ndarray:
+def y_of(chunk: Chunk) -> Table:
     if chunk.y is None:
         raise ValueError("A regression requires y to be passed, but the target y is None.")
-    y = chunk.y.numbers()
-    chunk.y.refuse(np.isinf(y), "but inf cannot be fitted. Make it NaN if it is missing")
-    return y
+    return chunk.y
+
+
+def read_measurements(table: Table) -> np.ndarray:
+    values = table.numbers()
+    table.refuse(np.isinf(values), "but inf cannot be fitted. Make it NaN if it is missing")
+    return values
+
+
+def read_y(chunk: Chunk) -> np.ndarray:
+    return read_measurements(y_of(chunk))
+
+
+def read_counts(table: Table) -> np.ndarray:
+    counts = read_measurements(table)
+    table.refuse(counts < 0, "but a count cannot be negative. Make it NaN if it is missing")
+    table.refuse(counts > np.floor(counts), "but a count must be a whole number")
+    return counts
 
 
 class Response(NamedTuple):
@@ -79,7 +95,7 @@ class Ties:
         are_heavy = bool(share >= _HEAVY_SHARE and n_rows[top] >= _HEAVY_ROWS)
         return cls(float(values[top]), float(share), float(step), float(least_sigma), are_heavy)
 
-    def note(self, name: str, held: np.ndarray) -> str:
+    def note(self, name: str, held: np.ndarray, unit: str = "a regression line") -> str:
         facts = (
             f"{name!r} has ties: {self.share:.0%} of the rows are tied at {self.value:g}, and its "
             f"values are about {self.step:.3g} apart."
@@ -89,5 +105,5 @@ class Ties:
         return (
             f"{facts} Component {held[0]} would shrink on to tied rows, so its sigma is "
             f"held at {self.least_sigma:.3g}, the least that this step can show. It describes "
-            "the ties, not a regression line."
+            f"the ties, not {unit}."
         )

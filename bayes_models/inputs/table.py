@@ -254,7 +254,7 @@ def fill_cells(table: Table, places: list[int], holes: np.ndarray, values: np.nd
         new = pd.Series(values[:, index], index=column.index).infer_objects()
         if isinstance(column.dtype, pd.CategoricalDtype):
             column = column.cat.set_categories(column.cat.categories.union(new.unique(), False))
-        elif column.dtype.kind in "biu" and values.dtype.kind == "f":
+        elif column.dtype.kind in "biu" and new.dtype.kind == "f":
             column = column.astype("Float64")
         elif column.dtype.kind == "f" and new.dtype.kind in "iuf":
             new = new.astype(column.dtype)

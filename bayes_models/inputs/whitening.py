@@ -34,6 +34,17 @@ class Triangle(NamedTuple):
         return Triangle.of(np.vstack([self.root, other.root]))
 
 
+def whiten_apart(triangle: np.ndarray, is_shared: np.ndarray) -> tuple[np.ndarray, int]:
+    """A basis that never mixes the shared terms with the others; and how many redundant terms they
+    add to those of the others."""
+    basis, n_redundant = np.eye(len(triangle)), whiten(triangle).n_redundant
+    for kept in is_shared, ~is_shared:
+        places = np.flatnonzero([True, *kept])
+        own = whiten(np.linalg.qr(triangle[:, places], mode="r"))
+        basis[np.ix_(places, places)] = own.basis
+    return basis, n_redundant - own.n_redundant
+
+
 def whiten(triangle: np.ndarray) -> Whitening:
     """From the triangle of weighted (1, terms). The symmetric root is used, so that the order of
     the columns plays no part; directions without spread are left as they are."""

@@ -17,8 +17,11 @@ from bayes_models.mixture.equations import Arrays, ComponentRows
 from bayes_models.mixture.gate import Gate
 from bayes_models.mixture.part import Fitted, Part
 from bayes_models.support.aliases import Axes, Figure, Rng, Tensor
+from bayes_models.support.options import own_stream
 
 type Weighted[R] = tuple[R, np.ndarray]  # rows, and the weight of each
+
+_DRAWS_FOR_A_MEAN = 2000  # which is then within a fiftieth of an sd
 
 
 class Scene(NamedTuple):
@@ -48,6 +51,11 @@ class Component[R: ComponentRows, S](Part[S]):
     shortfall: tuple[int, int] | None = field(default=None, kw_only=True)
 
     observed_name: ClassVar[str] = "X"
+    exposure: ClassVar[str] = ""  # the data argument that the last of its terms holds, if any
+    by_column: ClassVar[bool] = False  # whether a panel for each column is its own figure too
+    is_discrete: ClassVar[bool] = False
+    has_far_rows: ClassVar[bool] = False  # which ``influence`` then measures
+    n_steps: ClassVar[int] = 1  # M steps that roughly fit it to given rows
 
     @abstractmethod
     def code(self, chunk: Chunk) -> Cells:
@@ -80,7 +88,25 @@ class Component[R: ComponentRows, S](Part[S]):
 
     def decode(self, values: np.ndarray) -> np.ndarray:
         """Coded values as the user writes them."""
-        return values
+        return np.nan_to_num(values).astype(int) if self.is_discrete else values
+
+    def levels_of(self, column: int) -> Sequence:
+        """Of an outcome that is coded by level."""
+        return ()
+
+    def expected(self, params: Arrays) -> np.ndarray:
+        """What is averaged over classes (K, any) to fill a cell. By default, simulated means."""
+        labels = np.arange(len(params[0])).repeat(_DRAWS_FOR_A_MEAN)
+        drawn = self.draw(params, None, labels, own_stream(0))
+        return drawn.reshape(len(params[0]), _DRAWS_FOR_A_MEAN, -1).mean(axis=1)
+
+    def best_guess(self, expected: np.ndarray) -> np.ndarray:
+        """Coded values (n, outcomes), from each row's average of ``expected``."""
+        return expected.round() if self.is_discrete else expected
+
+    def averages(self, params: Arrays) -> np.ndarray:
+        """The mean of each outcome in each class."""
+        return self.expected(params)
 
     @property
     def terms_dim(self) -> str:
@@ -133,6 +159,10 @@ class Component[R: ComponentRows, S](Part[S]):
 
     # For the search.
 
+    def first_guess(self, flat: Arrays) -> Arrays:
+        """Where the one-class fit begins, if it takes more than one step."""
+        return flat
+
     @property
     def rows_per_seed(self) -> int:
         """How many rows fix one class."""
@@ -178,14 +208,25 @@ class Component[R: ComponentRows, S](Part[S]):
         return []
 
 
-def cellwise_logp(distribution: Tensor, values: Tensor) -> Tensor:
-    """For a PyMC ``.dist`` whose shape broadcasts to (n, K, outcomes). Missing cells drop out."""
+def cellwise_logp(distribution: Tensor, values: Tensor, valid: np.ndarray | int = 1) -> Tensor:
+    """For a PyMC ``.dist`` whose shape broadcasts to (n, K, outcomes). Missing cells drop out,
+    for which a ``valid`` value stands in."""
     import pymc as pm
     from pytensor.tensor import isnan
 
     seen = ~isnan(values)[:, None, :]
-    log_cells = pm.logp(distribution, pm.math.where(seen, values[:, None, :], 1))
+    log_cells = pm.logp(distribution, pm.math.where(seen, values[:, None, :], valid))
     return pm.math.where(seen, log_cells, 0).sum(axis=-1)
+
+
+def describe_columns(component: Component, gate: Gate, family: str, law: str) -> Description:
+    n = gate.n_components
+    return Description(
+        title=f"{family} mixture with {n} class{'es' * (n > 1)}",
+        model=[f"each {family} column ~ {law}, independently"],
+        coding=[(name, family) for name in component.outcomes],
+        figure_reading="",
+    )
 
 
 def one_hot(picks: np.ndarray, n_rows: int) -> np.ndarray:

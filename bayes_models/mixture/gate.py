@@ -24,12 +24,7 @@ from bayes_models.support.options import listing
 type Role = Literal["covariates", "X"]
 
 CONCENTRATION = 2.0  # one row in each class
-_REGULAR_Z = 3.0  # an estimate under this many standard errors is too near separation to widen for
 _NEWTON_DAMPING = 1e-11  # gives a step where the likelihood is flat, and changes no other
-_PRIOR_HOLDS = 300  # a curvature under this many times the prior's may be owed to the prior
-# A direction runs to infinity if it moves only rows that are certain, and yet lies a tiny fraction
-# of a standard error from zero: at any finite slope the rows in doubt put it at one or more.
-_ENDLESS_CURVATURE, _ENDLESS_Z_SQUARED = 1e-4, 0.05
 _NO_CURVATURE = np.zeros(0)
 
 
@@ -75,7 +70,7 @@ class Gate(Part[GateStats]):
                 "must be constant within the group. Use the group's mean or first value, or leave "
                 f"the column out of {'gate=' if self.role == 'X' else 'covariates'}",
             )
-        return self.covariates.terms_at(numbers)
+        return self.covariates.terms_at(numbers, table)
 
     def inputs(self, data: Data) -> np.ndarray:
         """Of shape (Q, n), or (1, 1) if they are alike for all rows."""
@@ -167,15 +162,13 @@ class SoftmaxGate(Gate):
         if self.sd or limit is None:
             return self
         (logits,), stats = limit
-        factor = widening.factor(logits.ravel(), stats.curvature, self.spread, _REGULAR_Z)
+        factor = widening.factor(logits.ravel(), stats.curvature, self.spread, widening.REGULAR_Z)
         return replace(self, default_sd=self.default_sd * factor)
 
     def units(self, fitted: Fitted[GateStats]) -> Named:
-        """Less if the rows in doubt lie far out, and more if the gate is sharp."""
         (logits,), (assigned, _, curvature) = fitted
         per_row = np.diag(curvature).reshape(logits.shape).max(axis=0) / assigned[:, 0].sum()
-        sizes = np.maximum(ZeroSumNormal.unit, np.abs(logits).max(axis=0) / 2)
-        return {"gate_coef": np.minimum(sizes, 1 / np.sqrt(per_row + LEAST_COUNT))}
+        return {"gate_coef": widening.unit_sizes(np.abs(logits).max(axis=0), per_row)}
 
     def _axes(self, stats: GateStats) -> tuple[np.ndarray, np.ndarray]:
         """The curvatures of the zero-sum logits, and their directions as (axes, K, Q)."""
@@ -184,14 +177,13 @@ class SoftmaxGate(Gate):
         return curvatures, (free @ axes).T.reshape(-1, *stats.assigned.shape)
 
     def is_near_boundary(self, fitted: Fitted[GateStats]) -> bool:
-        return bool((self._axes(fitted.stats)[0] < _PRIOR_HOLDS / self.spread**2).any())
+        return widening.may_hold(self._axes(fitted.stats)[0], self.spread)
 
     def caveats(self, fitted: Fitted[GateStats], limit: Fitted[GateStats]) -> Named:
         ((logits,), stats), terms = limit, self.terms
         curvatures, axes = self._axes(stats)
-        is_flat = curvatures < _ENDLESS_CURVATURE * stats.assigned[:, 0].sum()
-        z_squared = curvatures * (axes * logits).sum(axis=(1, 2)) ** 2
-        endless = axes[is_flat & (z_squared < _ENDLESS_Z_SQUARED)]
+        along = (axes * logits).sum(axis=(1, 2))
+        endless = axes[widening.is_endless(curvatures, along, stats.assigned[:, 0].sum())]
 
         def words(moves: np.ndarray) -> np.ndarray:
             is_moved = np.where(terms.moved_by(moves), BOUNDARY, "")

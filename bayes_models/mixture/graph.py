@@ -88,13 +88,15 @@ class Likelihood:
     def log_joint(self, value: Tensor, variables: Variables, data: Variables) -> Tensor:
         """Of each unit and class."""
         ends = np.cumsum([0, *(len(each.outcomes) for each in self.model.components)])
-        counts, total = data[WEIGHT], pt.zeros(())
+        counts, total, places = data[WEIGHT], pt.zeros(()), self.model.outcome_order.argsort()
         rows = _by_row(value if self.model.observed_coords else value[..., None])
         for place, each in enumerate(self.model.components):
             params = [_side_by_side(one, variables) for one in each.parameters]
             if (terms := data.get(self.model.terms_name(place))) is not None:
+                if each.exposure:
+                    terms = pt.concatenate([terms, data[each.exposure][..., None]], axis=-1)
                 terms = _by_row(terms)
-            own = rows[:, ends[place] : ends[place + 1]] if len(ends) > 2 else rows
+            own = rows[:, places[ends[place] : ends[place + 1]]] if len(ends) > 2 else rows
             total += each.logp(params, own, cast(Tensor, terms))
         if counts.ndim > 1:  # a group has one class
             total = (counts[..., None] * total.reshape((*counts.shape, -1))).sum(axis=1)
@@ -116,9 +118,11 @@ class Likelihood:
         for place, each in enumerate(model.components):
             params = tuple(one.from_named(values) for one in each.parameters)
             if (terms := data.get(model.terms_name(place))) is not None:
+                if each.exposure:
+                    terms = np.concatenate([terms, data[each.exposure][..., None]], axis=-1)
                 terms = each.coded_terms(terms.reshape(len(labels), terms.shape[-1]))
             drawn.append(each.draw(params, terms, labels, rng))
-        rows = np.hstack(drawn).reshape(*counts.shape, -1).astype(float)
+        rows = np.hstack(drawn)[:, model.outcome_order].reshape(*counts.shape, -1).astype(float)
         if counts.ndim > 1:
             rows[counts == 0] = np.nan
         return rows if model.observed_coords else rows[..., 0]

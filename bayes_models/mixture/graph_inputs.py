@@ -14,7 +14,10 @@ def _by_row(model: MixtureSteps, data: Data) -> Inputs:
     arrays[WEIGHT] = ("row",), data.weights
     for place, (each, _, cells) in enumerate(model.each_component(data.parts)):
         if cells.terms is not None:
-            arrays[model.terms_name(place)] = ("row", each.terms_dim), each.user_terms(cells.terms)
+            terms = each.user_terms(cells.terms)
+            if each.exposure:
+                terms, arrays[each.exposure] = terms[:, :-1], (("row",), terms[:, -1])
+            arrays[model.terms_name(place)] = ("row", each.terms_dim), terms
     if isinstance(model.gate, SoftmaxGate):
         arrays["covariates"] = ("row", "covariate"), model.gate.terms.user_terms(data.covariates)
     return Inputs(arrays, {"row": data.labels_of_rows()})

@@ -16,6 +16,7 @@ from bayes_models.mixture.component import Scene
 from bayes_models.mixture.equations import Arrays, Rows
 from bayes_models.mixture.gate import SoftmaxGate
 from bayes_models.mixture.graph_inputs import graph_inputs
+from bayes_models.mixture.statistics import correlations
 from bayes_models.mixture.steps import MixturePoint, MixtureSteps
 from bayes_models.numerics.tuples import mean_of, pick
 from bayes_models.support.aliases import Figure, Rng, Tensor
@@ -101,7 +102,8 @@ class Mixture(MixtureSteps):
 
     @property
     def unidentified(self) -> tuple[int, int] | None:
-        return self.components[0].shortfall if len(self.components) == 1 else None
+        first, *others = {each.shortfall for each in self.components}
+        return None if others else first
 
     def caveats(self, point: MixturePoint, blocks: Blocks[Rows]) -> Named:
         if self.unidentified:
@@ -163,31 +165,54 @@ class Mixture(MixtureSteps):
 
     def decode(self, data: Data) -> tuple[list[str], np.ndarray]:
         values = [each.decode(cells.values) for each, _, cells in self.each_component(data.parts)]
-        return [name for each in self.components for name in each.outcomes], np.hstack(values)
+        is_mixed = len({each.dtype for each in values}) > 1
+        return self.outcomes, np.hstack(values, dtype=object if is_mixed else None)
 
     def statistics(self, data: Data, observed: Data) -> list[Statistic]:
         pairs = self.each_component(list(zip(data.parts, observed.parts, strict=True)))
-        return [statistic for each, _, pair in pairs for statistic in each.statistics(*pair)]
+        found = [statistic for each, _, pair in pairs for statistic in each.statistics(*pair)]
+        if len(self.outcomes) > 1 and (self.components[1:] or not self.components[0].levels_of(0)):
+            found = [each for each in found if each.is_ordered]
+            found.append(correlations(*self.observed_coords.values(), self.observed(data)[1]))  # type: ignore[call-arg, arg-type]
+        # Two components may have a statistic of one name.
+        return list({each.name: each for each in found}.values())
+
+    @property
+    def _by_column(self) -> bool:
+        return len(self.components) > 1 or self.components[0].by_column
 
     def plot(self, estimates: Named, draws: Arrays, data: Data | None) -> Figure:
-        """The figure of the first component."""
         from bayes_models.mixture.plots import draw_gate
 
         panel = None
         if isinstance(self.gate, SoftmaxGate):
             rows = data.covariates if data else None
             panel = partial(draw_gate, self.gate.terms, draws[0], rows, None)
+        if self._by_column:
+            from bayes_models.mixture.column_plot import Source, plot_columns
+
+            values = (
+                [cells.values for cells in data.parts] if data else [None] * len(self.components)
+            )
+            sources = [
+                Source(each, draws[span], own, data.weights if data else None)
+                for each, span, own in self.each_component(values)
+            ]
+            return plot_columns(sources, self.columns.names, estimates["weights"], panel)
         shares = partial(self.row_responsibilities, mean_of(draws), data)  # type: ignore[arg-type]
         own, cells = draws[self.spans[1]], data.parts[0] if data else None
         return self.components[0].plot(Scene(own, estimates["weights"], cells, shares, panel))
 
     def describe(self) -> Description:
-        words = [each.describe(self.gate) for each in self.components]
+        n, words = self.n_components, [each.describe(self.gate) for each in self.components]
         coding, reading = [row for each in words for row in each.coding], words[0].figure_reading
+        if self._by_column:
+            reading = "Each panel is a column. A curve is a class's density times its share, over "
+            reading += "the data in grey; bars are a class's probability of each level."
         if isinstance(self.gate, SoftmaxGate):
             coding += self.gate.terms.describe("covariate") * (self.gate.role != "X")
-            reading += " A panel below, if any, shows how the shares move with a covariate."
-        title = words[0].title if len(words) == 1 else f"Mixture of {self.n_components} classes"
+            reading += " A last panel, if any, shows how the shares move with a covariate."
+        title = words[0].title if len(words) == 1 else f"Mixture of {n} class{'es' * (n > 1)}"
         models = [self.gate.equation() + ", once for each group" * self.is_grouped]
         models += [line for each in words for line in each.model]
         priors = [

@@ -23,7 +23,7 @@ class Parameter:
     name : what users call it. ``intercept`` gives its first entry a name of its own.
     dim, labels : its second dimension, if it has more than one entry.
     is_shared : whether all classes have one value.
-    n_redundant : the entries that collinear terms leave undetermined.
+    n_redundant : the entries that collinear terms leave undetermined, ``n_pooled`` of them shared.
     """
 
     name: str
@@ -34,6 +34,7 @@ class Parameter:
     intercept: str | None = None
     is_shared: bool = False
     n_redundant: int = 0
+    n_pooled: int = 0
 
     @property
     def dims(self) -> dict[str, tuple[str, ...]]:
@@ -49,7 +50,9 @@ class Parameter:
         return 1 if self.is_shared else n_classes
 
     def count(self, n_classes: int) -> int:
-        return (self.n_rows(n_classes) - self.prior.n_tied) * (self.prior.n_free - self.n_redundant)
+        n_rows = self.n_rows(n_classes)
+        redundant = (n_rows - self.prior.n_tied) * self.n_redundant - (n_rows - 1) * self.n_pooled
+        return self.prior.n_coordinates(n_rows) - redundant
 
     def given(self, stated: Stated) -> Self:
         """With those of the user's priors that are on its variables."""

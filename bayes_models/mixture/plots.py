@@ -17,7 +17,7 @@ _LEAST_SIDE = 8  # of an image; a smaller square number of items is likelier a q
 _ALIKE_BELOW = 1.2  # cells one row apart differ by under this many variances; unrelated ones by 2
 
 
-def _titles(weights: np.ndarray) -> list[str]:
+def class_titles(weights: np.ndarray) -> list[str]:
     return [f"class {k} ({weight:.1%})" for k, weight in enumerate(weights[:_MOST_CLASSES])]
 
 
@@ -29,7 +29,11 @@ def plot_profiles(
     gate_panel: Callable[[Axes], None] | None,
 ) -> Figure:
     """The entries of ``sampled`` (draws, K, entries) on which the classes differ most."""
-    estimate, titles, is_share = sampled.mean(axis=0), _titles(weights), quantity == "probability"
+    estimate, titles, is_share = (
+        sampled.mean(axis=0),
+        class_titles(weights),
+        quantity == "probability",
+    )
     spread = weights @ (estimate - weights @ estimate) ** 2
     most = _MOST_ENTRIES if len(titles) <= 10 else _MOST_ENTRIES // 2
     shown = np.sort(np.argsort(-spread, kind="stable")[:most])
@@ -76,7 +80,7 @@ def plot_tiles(sampled: np.ndarray, weights: np.ndarray, side: int) -> Figure:
     """With draws, a grey tile of posterior standard deviations stands beside each class."""
     means, sds = sampled.mean(axis=0), sampled.std(axis=0)
     tiles: list[tuple[np.ndarray, Colormap | str, float, str]] = []
-    for k, title in enumerate(_titles(weights)):
+    for k, title in enumerate(class_titles(weights)):
         shades = LinearSegmentedColormap.from_list("class", ["white", colour(k)])
         tiles.append((means[k], shades, 1.0, title))
         tiles += [(sds[k], "Greys", sds.max(), f"sd, to {sds.max():.2f}")] * (len(sampled) > 1)

@@ -6,9 +6,10 @@ from itertools import chain
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayes_models.em.climb import Point
-from bayes_models.mixture.component import one_hot
-from bayes_models.mixture.equations import Arrays, Rows
+from bayes_models.em.climb import Climber, Point
+from bayes_models.inputs.blocks import LocalBlocks
+from bayes_models.mixture.component import Component, one_hot
+from bayes_models.mixture.equations import Arrays, ComponentRows, Rows
 from bayes_models.mixture.gate import Gate
 from bayes_models.mixture.model import Mixture
 from bayes_models.mixture.steps import MixturePoint
@@ -17,17 +18,24 @@ from bayes_models.support.aliases import Rng
 from bayes_models.support.options import read_start
 
 _GATE_SHARPNESS = 6  # the sd of a random gate's logits, which gives most rows to one class
+_POOLING = Climber(max_iter=100, tol=1e-6, accelerate=False)
 _CENTRE_STEPS = 4  # of k-means; more would lead every start to the same regions
 _ROWS_PER_GROUP = 3  # for each row that a class needs, since a group's rows are much alike
 
 
 def pooled_fit(model: Mixture, rows: Rows) -> MixturePoint:
-    """One M step from identical classes is the one-class fit. Far rows are weighted down."""
+    """The one-class fit, repeated K times. Far rows are weighted down."""
     weights, smoothed, flat = rows.weight_of_each_row, model.smoothed(), model.flat_start()
     for each, _, part in model.each_component(rows.parts):
         weights = weights * each.trust(part.rows)
     rows = rows.reweighted(weights)
-    params = smoothed.m_step(flat, smoothed.e_step(flat, rows), False)
+    if any(each.n_steps > 1 for each in model.components):
+        pairs = zip(model.components, model.spans[1:], strict=True)
+        flat = (flat[0], *chain(*(each.first_guess(flat[span]) for each, span in pairs)))
+        start = smoothed.constrain(flat, flat)
+        params = _POOLING.run(smoothed, [start], LocalBlocks.of(rows))[0].point.params
+    else:
+        params = smoothed.m_step(flat, smoothed.e_step(flat, rows), False)
     return Point(params, smoothed.e_step(params, rows), np.nan)
 
 
@@ -55,8 +63,7 @@ def through_rows(model: Mixture, like: Arrays, rows: Rows, units: np.ndarray, rn
     for each, span, (own, _, _) in model.each_component(rows.parts):
         if (found := each.through_rows(like[span], own, picks, rng)) is None:
             chosen = one_hot(picks, len(rows.weight_of_each_row))
-            stats = own.statistics(chosen, own.log_density(like[span])[1])
-            found = each.m_step(like[span], stats, model.sized(len(picks)).priors[span])
+            found = _fitted_to(each, like[span], own, chosen, model.sized(len(picks)).priors[span])
         moved += found
     return moved
 
@@ -77,9 +84,18 @@ def by_region(model: Mixture, like: Arrays, rows: Rows, rng: Rng) -> Arrays | No
         centres = members @ points.T / members.sum(axis=1, keepdims=True)
     moved = like[:1]
     for each, span, (own, _, _) in parts:
-        stats = own.statistics(members, own.log_density(like[span])[1])
-        moved += each.m_step(like[span], stats, model.priors[span])
+        moved += _fitted_to(each, like[span], own, members, model.priors[span])
     return moved
+
+
+def _fitted_to(
+    component: Component, params: Arrays, rows: ComponentRows, members: np.ndarray, priors: Sequence
+) -> Arrays:
+    for _ in range(component.n_steps):
+        params = component.m_step(
+            params, rows.statistics(members, rows.log_density(params)[1]), priors
+        )
+    return params
 
 
 def given_start(model: Mixture, init: Mapping[str, ArrayLike | Mapping], start: Arrays) -> Arrays:
@@ -103,4 +119,8 @@ def given_start(model: Mixture, init: Mapping[str, ArrayLike | Mapping], start: 
 
 def _side_by_side(value: ArrayLike | Mapping, columns: Sequence[str]) -> ArrayLike:
     """A table for each column, as in ``probabilities_``, becomes one array."""
-    return np.hstack([value[name] for name in columns]) if isinstance(value, Mapping) else value
+    return (
+        np.hstack([value[name] for name in columns if name in value])
+        if isinstance(value, Mapping)
+        else value
+    )

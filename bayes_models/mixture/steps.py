@@ -7,6 +7,7 @@ from itertools import accumulate, chain, pairwise
 from typing import Literal, Self
 
 import numpy as np
+import pandas as pd
 
 from bayes_models.em.climb import Point
 from bayes_models.em.density import Target
@@ -16,6 +17,7 @@ from bayes_models.inputs.source import Source, cut_data
 from bayes_models.inputs.table import Columns
 from bayes_models.mixture import equations
 from bayes_models.mixture.component import Component
+from bayes_models.mixture.components.categorical import jointly_identified
 from bayes_models.mixture.coordinates import Coordinates, Stretch
 from bayes_models.mixture.equations import Arrays, GateStats, Membership, Placed, Rows, Stats
 from bayes_models.mixture.gate import Gate
@@ -95,7 +97,7 @@ class MixtureSteps(PlainData):
     def coordinates(self, target: Target) -> Coordinates:
         stretches, start, n = [], 0, self.n_components
         for place, each in enumerate(self.parameters):
-            stop = start + ((n_rows := each.n_rows(n)) - each.prior.n_tied) * each.prior.n_free
+            stop = start + each.prior.n_coordinates(n_rows := each.n_rows(n))
             constraint = each.prior.under(target, n_rows)
             stretches.append(Stretch(constraint, place, start, stop, n_rows, n))
             start = stop
@@ -118,14 +120,27 @@ class MixtureSteps(PlainData):
 
     def data_columns(self) -> dict[str, tuple[str, ...]]:
         names = {each.observed_name: each.outcomes for each in self.components}
+        for each in self.components:
+            if name := getattr(each, "exposure_name", None):
+                names[each.exposure] = (name,)
         if self.gate.covariates:
             names[self.gate.role] = self.gate.covariates.columns.names
         return names | {"X": self.columns.names}
 
     @cached_property
+    def outcomes(self) -> list[str]:
+        """Component after component."""
+        return [name for each in self.components for name in each.outcomes]
+
+    @cached_property
+    def outcome_order(self) -> np.ndarray:
+        """Puts them in the order of X's columns."""
+        return np.argsort(pd.Index(self.columns.names).get_indexer(self.outcomes), kind="stable")
+
+    @cached_property
     def observed_coords(self) -> dict[str, list[str]]:
         """The observed variable's dimension beside the rows, if it has one."""
-        names = [name for each in self.components for name in each.outcomes]
+        names = [self.outcomes[place] for place in self.outcome_order]
         if len(self.components) > 1:
             return {"outcome": names}
         return {"item": names} if self.observed_name == "X" else {}
@@ -136,6 +151,7 @@ class MixtureSteps(PlainData):
 
     def observed(self, data: Data) -> tuple[str, np.ndarray]:
         values = np.hstack([each.numbers() for each in data.parts])
+        values = values[:, self.outcome_order] if data.parts[1:] else values
         return self.observed_name, values if self.observed_coords else values[:, 0]
 
     def terms_name(self, place: int) -> str:
@@ -199,10 +215,11 @@ class MixtureSteps(PlainData):
 
         def farthest(data: Data) -> np.ndarray:
             own = [each.influence(cells) for each, _, cells in self.each_component(data.parts)]
-            gate = np.square(np.asarray(data.covariates)).mean(axis=1) if has_covariates else 0
-            return reduce(np.maximum, own, np.asarray(gate))
+            if has_covariates and self.gate.covariates:
+                own.append(np.square(self.gate.covariates.standardised(data.covariates)).mean(1))
+            return np.asarray(reduce(np.maximum, own))
 
-        return farthest if has_covariates or "y" in self.data_columns() else None
+        return farthest if has_covariates or any(a.has_far_rows for a in self.components) else None
 
     def one_block(self, data: Data, n_threads: int = 1) -> LocalBlocks[Rows]:
         return replace(LocalBlocks.of(self.prepare(self._condensed(data))), n_threads=n_threads)
@@ -213,7 +230,7 @@ class MixtureSteps(PlainData):
             each.informed(sample._replace(parts=(cells,)), blocks.map(partial(_own, i)), self.gate)
             for i, (each, _, cells) in enumerate(self.each_component(sample.parts))
         )
-        return replace(self, components=tuple(components))
+        return replace(self, components=jointly_identified(tuple(components), sample, self.gate))
 
     def membership(self, params: Arrays, rows: Rows) -> Membership:
         return equations.bayes_rule(params, rows)[0]

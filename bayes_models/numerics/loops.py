@@ -7,7 +7,7 @@ import numpy as np
 from numba import extending, njit
 
 from bayes_models.numerics.disk_cache import CAN_CACHE
-from bayes_models.numerics.portable import LEAST_EXPONENT
+from bayes_models.numerics.portable import LEAST_EXPONENT, MOST_EXPONENT
 
 # Sums may be reordered, so that loops vectorise, but NaN and inf keep their meaning.
 JIT_OPTIONS: dict = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp"}}
@@ -18,11 +18,12 @@ _CACHED_NUMBERS, _CACHED_ROWS = 2**15, 512  # what stays in the second and in th
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 _ATANH_SERIES = tuple(2 / power for power in range(21, 0, -2))
 _LOG_2 = math.log(2)
+_DIGAMMA_SERIES = (-691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12)  # DLMF 5.11.2
 
 
 @extending.register_jitable(inline="always", **JIT_OPTIONS)
 def _exp(x: float) -> float:
-    """For x between ``LEAST_EXPONENT`` and 0."""
+    """For x between ``LEAST_EXPONENT`` and ``MOST_EXPONENT``."""
     twos = np.rint(x * (1 / _LOG_2))
     rest, series = x - twos * _LOG_2, 0.0
     for coefficient in _EXP_SERIES:
@@ -39,6 +40,17 @@ def _log(x: float) -> float:
     for coefficient in _ATANH_SERIES:
         series = series * (ratio * ratio) + coefficient
     return twos * _LOG_2 + ratio * series
+
+
+@extending.register_jitable(**JIT_OPTIONS)
+def _digamma(x: float) -> float:
+    total, series = 0.0, 0.0
+    while 0 <= x < 10:
+        total -= 1 / x
+        x += 1
+    for coefficient in _DIGAMMA_SERIES:
+        series = (series + coefficient) / (x * x)
+    return total + np.log(x) - 0.5 / x - series
 
 
 def _loop_form[F: Callable](loops: F) -> F:
@@ -87,6 +99,26 @@ _cellwise("add_into", True, lambda x, other, k, n: x + other[k, n])
 _cellwise("multiply_into", True, lambda x, other, k, n: x * other[k, n])
 _cellwise("scale_rows", False, lambda x, factors, k, n: x * factors[k])
 _cellwise("scale_columns", False, lambda x, factors, k, n: x * factors[n])
+
+
+def _mapped(name: str, function: Callable[[float], float]) -> None:
+    inlined = extending.register_jitable(inline="always", **JIT_OPTIONS)(function)
+
+    def loops(matrix: np.ndarray) -> np.ndarray:
+        out = np.empty(matrix.shape)
+        for k in range(matrix.shape[0]):
+            for n in range(matrix.shape[1]):
+                out[k, n] = inlined(matrix[k, n])
+        return out
+
+    loops.__name__ = loops.__qualname__ = name
+    LOOP_FORMS.append(loops)
+
+
+_mapped("exp", lambda x: _exp(min(max(x, LEAST_EXPONENT), MOST_EXPONENT)))
+_mapped("log1p", lambda x: _log(1 + x) if x > 1e-5 else x * (1 - x * (0.5 - x / 3)))
+_mapped("log_gamma", lambda x: math.lgamma(x))
+_mapped("digamma", lambda x: _digamma(x))
 
 
 @_loop_form
@@ -145,6 +177,36 @@ def repeat_segments(matrix: np.ndarray, bounds: np.ndarray) -> np.ndarray:
         for segment in range(len(bounds) - 1):
             for n in range(bounds[segment], bounds[segment + 1]):
                 out[k, n] = matrix[k, segment]
+    return out
+
+
+@_loop_form
+def sums_before(matrix: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    out = np.zeros(matrix.shape)
+    for k in range(matrix.shape[0]):
+        for segment in range(len(bounds) - 1):
+            for n in range(bounds[segment] + 1, bounds[segment + 1]):
+                out[k, n] = out[k, n - 1] + matrix[k, n - 1]
+    return out
+
+
+@_loop_form
+def look_up(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    out = np.zeros((len(table), codes.shape[1]))
+    for k in range(len(table)):
+        for d in range(len(codes)):
+            for n in range(codes.shape[1]):
+                out[k, n] += table[k, np.uintp(codes[d, n])]
+    return out
+
+
+@_loop_form
+def tally(weights: np.ndarray, codes: np.ndarray, size: int) -> np.ndarray:
+    out = np.zeros((len(weights), size))
+    for k in range(len(weights)):
+        for d in range(len(codes)):
+            for n in range(codes.shape[1]):
+                out[k, np.uintp(codes[d, n])] += weights[k, n]
     return out
 
 

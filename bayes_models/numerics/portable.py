@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 PORTABLE: list[Callable] = []
 LEAST_EXPONENT = -700.0  # below it exp is subnormal, which is slow and nothing beside a term of 1
+MOST_EXPONENT = 200.0  # sums of squares of such exponentials are still finite
 
 
 def portable[F: Callable](code: F) -> F:

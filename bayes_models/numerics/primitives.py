@@ -6,8 +6,9 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy import special
 
-from bayes_models.numerics.portable import LEAST_EXPONENT
+from bayes_models.numerics.portable import LEAST_EXPONENT, MOST_EXPONENT
 
 _MANY_MATRICES, SMALL_MATRIX = 512, 64  # a stack that repays compiling, once
 
@@ -26,6 +27,24 @@ def softmax(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     total = logits.sum(axis=0)
     logits *= 1 / total
     return logits, peak + np.log(total)
+
+
+def exp(matrix: np.ndarray) -> np.ndarray:
+    """Short of overflow."""
+    return np.exp(np.minimum(matrix, MOST_EXPONENT))
+
+
+def log1p(matrix: np.ndarray) -> np.ndarray:
+    """Of numbers that are not negative."""
+    return np.log1p(matrix)
+
+
+def log_gamma(matrix: np.ndarray) -> np.ndarray:
+    return special.gammaln(matrix)
+
+
+def digamma(matrix: np.ndarray) -> np.ndarray:
+    return special.digamma(matrix)
 
 
 def add_column(matrix: np.ndarray, column: np.ndarray) -> np.ndarray:
@@ -67,6 +86,25 @@ def sum_segments(matrix: np.ndarray, bounds: np.ndarray) -> np.ndarray:
 def repeat_segments(matrix: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """Repeat column g over the run ``bounds[g]:bounds[g + 1]``."""
     return np.repeat(matrix, bounds[1:] - bounds[:-1], axis=1)
+
+
+def sums_before(matrix: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """For each column, the sum of the earlier ones of its run."""
+    totals = np.cumsum(matrix, axis=1) - matrix
+    return np.maximum(totals - repeat_segments(totals[:, bounds[:-1]], bounds), 0)
+
+
+def look_up(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """For each column of ``codes`` (D, n), the sum of the table's columns that it lists."""
+    total = table.take(codes[0], axis=1)
+    for row in codes[1:]:
+        total += table.take(row, axis=1)
+    return total
+
+
+def tally(weights: np.ndarray, codes: np.ndarray, size: int) -> np.ndarray:
+    """The transpose of ``look_up``: the total of ``weights`` (K, n) on each of ``size`` codes."""
+    return np.array([np.bincount(codes.ravel(), np.tile(w, len(codes)), size) for w in weights])
 
 
 def outer_columns(matrix: np.ndarray) -> np.ndarray:

@@ -180,6 +180,8 @@ class Posterior(Predictions):
         *,
         covariates: TableLike | None = None,
         groups: TableLike | None = None,
+        offset: TableLike | None = None,
+        trials: TableLike | None = None,
         draws: int = N_REPLICATES,
         random_state: Seed = None,
     ) -> np.ndarray:
@@ -187,7 +189,7 @@ class Posterior(Predictions):
 
         Parameters
         ----------
-        X, covariates, groups
+        X, covariates, groups, offset, trials
             N rows, as for ``fit``. A regression reads its predictors from X. The other models draw
             all of its cells afresh; ``imputations`` keeps the observed ones.
         draws : int
@@ -200,7 +202,7 @@ class Posterior(Predictions):
         """
         check_count("draws", draws)
         model, rng, n_draws = self._model, self._generator(random_state), self._draws.n_draws
-        data = self._new_rows(model, Given(X, covariates=covariates, groups=groups), 0.0)
+        data = self._new_rows(model, Given(X, None, None, covariates, groups, offset, trials), 0.0)
         require_memory(2 * draws * data.missing().size, f"{draws:,} replicates", "Lower draws.")
         data = model.complete(self._each_draw[0], data, rng)
         picked = (self._each_draw[i] for i in rng.choice(n_draws, draws, draws > n_draws))

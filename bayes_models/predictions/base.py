@@ -50,10 +50,20 @@ class Predictions[M: Model, P: Params]:
                 "data as they were fitted."
             )
         if foreign := roles - {"y", "sample_weight", *self._roles}:
-            raise ValueError(f"{type(self).__name__} takes no {min(foreign)}. Only mixtures do.")
+            others = "regressions" if min(foreign) in ("offset", "trials") else "mixtures"
+            raise ValueError(f"{type(self).__name__} takes no {min(foreign)}. Only {others} do.")
 
-    def _open(self, given: Given) -> Source:
+    def _completed(self, given: Given) -> Given:
+        """With any data arguments that the fit finds within X."""
+        return given
+
+    def _inputs_to_fit(self, header: Chunk) -> dict[str, tuple[str, ...]]:
+        """The columns of those data arguments that a fit would not use whole."""
+        return {}
+
+    def _open(self, given: Given, is_complete: bool = False) -> Source:
         self._check(given)
+        given = given if is_complete else self._completed(given)
         source: Source
         needs_y = "y" in self._roles
         used = given if needs_y else given._replace(y=None)
@@ -71,25 +81,26 @@ class Predictions[M: Model, P: Params]:
     def _may_drop(self) -> bool:
         return self._fit.outcome.options.get("missing") == "drop"
 
-    def _gaps(self, model: Model | None) -> Gaps:
-        names = model.data_columns() if model else {}
-        roles = ["X", "covariates"] if "y" in self._roles else ["covariates"]
+    def _gaps(self, names: dict[str, tuple[str, ...]]) -> Gaps:
+        roles = ["X", "covariates", "offset", "trials"] if "y" in self._roles else ["covariates"]
         return Gaps({role: names.get(role) for role in roles})
 
     def _open_counted(self, given: Given, model: Model | None) -> tuple[Source, Tally]:
-        """The rows that count in a likelihood."""
-        return self._gaps(model).left_out(self._open(given), self._may_drop)
+        """The rows that count in a likelihood; without a ``model``, in that of a new fit."""
+        source = self._open(given, is_complete=model is None)
+        names = model.data_columns() if model else self._inputs_to_fit(source.header)
+        return self._gaps(names).left_out(source, self._may_drop)
 
     def _new_rows(self, model: Model, given: Given, no_y: float) -> Data:
         """All of them, coded and labelled. ``no_y`` stands for a y that is not given."""
         if hasattr(given.X, "__dask_graph__"):
             in_memory(None, "This")
         chunk = self._open(given).header
-        lacks_y = "y" in self._roles and chunk.y is None
+        lacks_y = "y" in self._roles and (chunk.y is None or not np.isnan(no_y))
         data = model.code(any_y(chunk) if lacks_y else chunk).labelled(chunk)
         if lacks_y:
             return data._replace(
-                parts=tuple(a._replace(values=a.values + no_y) for a in data.parts)
+                parts=tuple(a._replace(values=np.full(a.values.shape, no_y)) for a in data.parts)
             )
         return data
 
@@ -105,7 +116,9 @@ class Predictions[M: Model, P: Params]:
         work = self._bound(function)
         if self._may_drop:
             by_group = function is _log_predictive
-            work = partial(_on_complete_rows, work, self._gaps(self._model), shape, by_group)
+            work = partial(
+                _on_complete_rows, work, self._gaps(self._model.data_columns()), shape, by_group
+            )
         return self._open(given).per_row(work, self._model.block_rows, shape)
 
     def _per_cell(
@@ -129,12 +142,14 @@ class Predictions[M: Model, P: Params]:
         sample_weight: TableLike | None = None,
         covariates: TableLike | None = None,
         groups: TableLike | None = None,
+        offset: TableLike | None = None,
+        trials: TableLike | None = None,
     ) -> np.ndarray:
         """The log density of each row, or of each group in order of first appearance.
 
         Parameters
         ----------
-        X, y, sample_weight, covariates, groups
+        X, y, sample_weight, covariates, groups, offset, trials
             N rows, as for ``fit``. Weights apply only within groups.
 
         Returns
@@ -143,7 +158,9 @@ class Predictions[M: Model, P: Params]:
         """
         if sample_weight is not None and groups is None:
             raise ValueError("A row's log density does not depend on sample_weight. Use score.")
-        return self._per_row(Given(X, y, sample_weight, covariates, groups), _log_predictive)
+        return self._per_row(
+            Given(X, y, sample_weight, covariates, groups, offset, trials), _log_predictive
+        )
 
     def score(
         self,
@@ -153,15 +170,19 @@ class Predictions[M: Model, P: Params]:
         *,
         covariates: TableLike | None = None,
         groups: TableLike | None = None,
+        offset: TableLike | None = None,
+        trials: TableLike | None = None,
     ) -> float:
         """The mean log density per row or group. Rows with no observed cell do not count.
 
         Parameters
         ----------
-        X, y, sample_weight, covariates, groups
+        X, y, sample_weight, covariates, groups, offset, trials
             N rows, as for ``fit``.
         """
-        total, count = self._total_log_density(Given(X, y, sample_weight, covariates, groups))
+        total, count = self._total_log_density(
+            Given(X, y, sample_weight, covariates, groups, offset, trials)
+        )
         return total / count
 
     def _total_log_density(self, given: Given) -> tuple[float, float]:
@@ -204,7 +225,7 @@ def _on_complete_rows(
 
 def any_y(chunk: Chunk) -> Chunk:
     """For what does not depend on y."""
-    return chunk._replace(y=as_column(np.zeros(len(chunk.X)), "y"))
+    return chunk._replace(y=as_column(np.full(len(chunk.X), np.nan), "y"))
 
 
 def average[P](function: Callable[[P], np.ndarray], draws: list[P]) -> np.ndarray:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bayes_models.inputs.data import Chunk, Data, Given
+from bayes_models.inputs.data import Cells, Chunk, Data, Given
 from bayes_models.inputs.source import WORKING_CELLS, cut_data
 from bayes_models.inputs.table import TableLike
 from bayes_models.mixture.contingency import items_of
@@ -55,6 +55,23 @@ class ClassPredictions(Predictions[Mixture, Arrays]):
         probabilities = self.predict_proba(X, **others)
         return np.where(np.isnan(probabilities[:, 0]), -1, probabilities.argmax(axis=1))
 
+    def impute(
+        self, X: TableLike, covariates: TableLike | None = None, groups: TableLike | None = None
+    ) -> TableLike | tuple[TableLike, np.ndarray]:
+        """Fill each missing cell: with its most probable level, or its mean (rounded, for a count).
+
+        Parameters
+        ----------
+        X, covariates, groups
+            N rows, as for ``fit``.
+
+        Returns
+        -------
+        table of shape (N, D), in the form that X came in
+        """
+        source = self._open(Given(X, covariates=covariates, groups=groups))
+        return source.per_table(self._bound(_filled))
+
     def _prediction_table(self, given: Given) -> pd.DataFrame:
         probabilities = self.predict_proba(given.X, **given.companions())
         table = pd.DataFrame(probabilities).add_prefix("probability_")
@@ -87,7 +104,7 @@ class ItemPredictions(ClassPredictions):
             With ``return_proba``. In the order of X's columns; 0 or 1 where a cell is observed.
         """
         source = self._open(Given(X, covariates=covariates, groups=groups))
-        table = source.per_table(self._bound(_fill_likeliest))
+        table = source.per_table(self._bound(_filled))
         if not return_proba:
             return table
         return table, self._per_cell(source, _shown_probabilities, _widths(self._model))
@@ -140,12 +157,9 @@ def _unless_observed(model: Mixture, data: Data, predicted: np.ndarray) -> np.nd
     return np.where(missing, predicted, items.indicators(data.parts[0]).T)
 
 
-def _level_probabilities(model: Mixture, draws: list[Arrays], data: Data) -> np.ndarray:
-    return _unless_observed(model, data, average(_predicted_levels(model, data), draws))
-
-
 def _shown_probabilities(model: Mixture, draws: list[Arrays], chunk: Chunk) -> np.ndarray:
-    return items_of(model).shown(_level_probabilities(model, draws, model.code(chunk)))
+    predicted = average(_predicted_levels(model, data := model.code(chunk)), draws)
+    return items_of(model).shown(_unless_observed(model, data, predicted))
 
 
 def _probability_bounds(prob: float, model: Mixture, draws: list, chunk: Chunk) -> np.ndarray:
@@ -158,21 +172,23 @@ def _probability_bounds(prob: float, model: Mixture, draws: list, chunk: Chunk) 
     return np.concatenate(list(cut_data(model.code(chunk), size).map(bounds)))
 
 
-def _fill_likeliest(model: Mixture, draws: list[Arrays], chunk: Chunk) -> TableLike:
-    items, data = items_of(model), model.code(chunk)
+def _filled(model: Mixture, draws: list[Arrays], chunk: Chunk) -> TableLike:
+    data, parts = model.code(chunk), list(model.each_component(model.components))
+    expected = [[each.expected(params[span]) for each, span, _ in parts] for params in draws]
 
-    def likeliest(some: Data) -> np.ndarray:
-        probabilities = _level_probabilities(model, draws, some)
-        best, levels = np.zeros(some.values.shape), np.zeros_like(some.values)
-        for level in range(items.sizes.max()):
-            candidate = probabilities[:, items.at(level)]
-            levels[candidate > best] = level
-            np.maximum(best, candidate, out=best)
-        return levels
+    def guesses(some: Data) -> list[np.ndarray]:
+        rows, totals = model.prepare(some), [0.0] * len(parts)
+        for params, by_class in zip(draws, expected, strict=True):
+            shares = model.responsibilities(params, rows) / len(draws)
+            totals = [total + shares @ own for total, own in zip(totals, by_class, strict=True)]
+        return [each.best_guess(some.by_row(own)) for each, _, own in model.each_component(totals)]
 
     # A complete row matters only to the others of its group.
-    levels, needed = data.values.copy(), data.missing().any(axis=1) | (data.groups is not None)
+    needed = data.missing().any(axis=1) | (data.groups is not None)
+    whole = [cells.values.copy() for cells in data.parts]
     if needed.any():
-        blocks = cut_data(data.rows(needed), max(WORKING_CELLS // 2 // items.bounds[-1], 1))
-        levels[needed] = np.concatenate(list(blocks.map(likeliest)))
-    return filled(model, chunk, data, Data.of(levels, data.weights))
+        size = max(WORKING_CELLS // 2 // sum(each.shape[1] for each in expected[0]), 1)
+        found = cut_data(data.rows(needed), size).map(guesses)
+        for values, own in zip(whole, zip(*found, strict=True), strict=True):
+            values[needed] = np.concatenate(own)
+    return filled(model, chunk, data, data._replace(parts=tuple(map(Cells, whole))))

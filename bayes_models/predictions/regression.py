@@ -9,44 +9,61 @@ import pandas as pd
 from bayes_models.inputs.data import Chunk, Data, Given
 from bayes_models.inputs.source import CACHED_CELLS, cut_data, rows_per_block
 from bayes_models.inputs.table import TableLike
-from bayes_models.mixture.components.linear import Linear
+from bayes_models.mixture.components.regression import Regression
 from bayes_models.mixture.equations import Arrays
 from bayes_models.mixture.model import Mixture
-from bayes_models.numerics.quantiles import mixture_interval
 from bayes_models.predictions.base import Predictions, any_y, average
 from bayes_models.predictions.classes import responsibilities
 from bayes_models.support.options import PROB, Seed, check_probability
 
 
 class RegressionPredictions(Predictions[Mixture, Arrays]):
-    _roles = ("y", "covariates", "groups")
+    _roles = ("y", "covariates", "groups", "offset", "trials")
 
-    def predict(self, X: TableLike, covariates: TableLike | None = None) -> np.ndarray:
+    def _completed(self, given: Given) -> Given:
+        return completed(given, self._fit.outcome.options.get("formula"))
+
+    def predict(
+        self,
+        X: TableLike,
+        covariates: TableLike | None = None,
+        *,
+        offset: TableLike | None = None,
+        trials: TableLike | None = None,
+    ) -> np.ndarray:
         """The mean of y. Between two lines it may lie where there are no data.
 
         Parameters
         ----------
-        X, covariates
-            N rows, as for ``fit``.
+        X, covariates, offset, trials
+            N rows, as for ``fit``. Without ``trials``, a binomial y is that of one trial.
 
         Returns
         -------
         ndarray of shape (N,)
         """
-        return self._per_row(Given(X, covariates=covariates), _mean)
+        return self._per_row(Given(X, None, None, covariates, None, offset, trials), _mean)
 
-    def predict_components(self, X: TableLike) -> np.ndarray:
-        """Each component's line.
+    def predict_components(
+        self,
+        X: TableLike,
+        *,
+        offset: TableLike | None = None,
+        trials: TableLike | None = None,
+    ) -> np.ndarray:
+        """Each component's mean of y.
 
         Parameters
         ----------
-        X : table of shape (N, D)
+        X, offset, trials
+            N rows, as for ``predict``.
 
         Returns
         -------
         ndarray of shape (N, K)
         """
-        return self._per_row(Given(X), _each_line, self._model.n_components)
+        given = Given(X, offset=offset, trials=trials)
+        return self._per_row(given, _each_line, self._model.n_components)
 
     def predict_proba(
         self,
@@ -54,31 +71,40 @@ class RegressionPredictions(Predictions[Mixture, Arrays]):
         y: TableLike | None = None,
         groups: TableLike | None = None,
         covariates: TableLike | None = None,
+        *,
+        offset: TableLike | None = None,
+        trials: TableLike | None = None,
     ) -> np.ndarray:
         """Each component's probability: the gate's, or given y that of the row or of its group.
 
         Parameters
         ----------
-        X, y, groups, covariates
+        X, y, groups, covariates, offset, trials
             N rows, as for ``fit``.
 
         Returns
         -------
         ndarray of shape (N, K)
         """
-        given = Given(X, y, None, covariates, groups)
-        function = _shares if y is None else responsibilities
+        given = Given(X, y, None, covariates, groups, offset, trials)
+        function = _shares if self._completed(given).y is None else responsibilities
         return self._per_row(given, function, self._model.n_components)
 
     def predict_interval(
-        self, X: TableLike, prob: float = PROB, covariates: TableLike | None = None
+        self,
+        X: TableLike,
+        prob: float = PROB,
+        covariates: TableLike | None = None,
+        *,
+        offset: TableLike | None = None,
+        trials: TableLike | None = None,
     ) -> np.ndarray:
         """The equal-tailed interval of the predictive mixture itself.
 
         Parameters
         ----------
-        X, covariates
-            N rows, as for ``fit``.
+        X, covariates, offset, trials
+            N rows, as for ``predict``.
         prob : float
 
         Returns
@@ -86,14 +112,17 @@ class RegressionPredictions(Predictions[Mixture, Arrays]):
         ndarray of shape (N, 2)
         """
         check_probability("prob", prob)
-        return self._per_row(Given(X, covariates=covariates), partial(_interval, prob), 2)
+        given = Given(X, None, None, covariates, None, offset, trials)
+        return self._per_row(given, partial(_interval, prob), 2)
 
     def _prediction_table(self, given: Given) -> pd.DataFrame:
-        X, inputs = given.X, Given(covariates=given.covariates).companions()
+        exposure = Given(offset=given.offset, trials=given.trials).companions()
+        X, inputs = given.X, Given(covariates=given.covariates).companions() | exposure
         table = pd.DataFrame(self.predict_interval(X, PROB, **inputs), columns=["lower", "upper"])
         table.insert(0, "mean", self.predict(X, **inputs))
-        lines = pd.DataFrame(self.predict_components(X)).add_prefix("line_")
-        probabilities = self.predict_proba(X, **(inputs if given.y is None else given.companions()))
+        lines = pd.DataFrame(self.predict_components(X, **exposure)).add_prefix("line_")
+        has_y = self._completed(given).y is not None
+        probabilities = self.predict_proba(X, **(given.companions() if has_y else inputs))
         return table.join([lines, pd.DataFrame(probabilities).add_prefix("probability_")])
 
     def sample(
@@ -103,12 +132,14 @@ class RegressionPredictions(Predictions[Mixture, Arrays]):
         *,
         groups: TableLike | None = None,
         covariates: TableLike | None = None,
+        offset: TableLike | None = None,
+        trials: TableLike | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Simulate a y for each row.
 
         Parameters
         ----------
-        X, groups, covariates
+        X, groups, covariates, offset, trials
             N rows, as for ``fit``.
         random_state : int or Generator, optional
 
@@ -117,13 +148,22 @@ class RegressionPredictions(Predictions[Mixture, Arrays]):
         y, components : ndarray of shape (N,)
         """
         model, rng, draws = self._model, self._generator(random_state), self._prediction_draws()
-        data = model.code(any_y(Chunk.read(Given(X, None, None, covariates, groups), True)))
+        given = self._completed(Given(X, None, None, covariates, groups, offset, trials))
+        data = model.code(any_y(Chunk.read(given, True)))
         labels = model.draw_labels(params := draws[rng.integers(len(draws))], data, rng)
-        return model.draw(params, data, labels, rng).values[:, 0], labels
+        return model.decode(model.draw(params, data, labels, rng))[1][:, 0], labels
+
+
+def completed(given: Given, formula: object) -> Given:
+    if formula is None or given.X is None:
+        return given
+    from bayes_models.inputs.formula_values import with_derived
+
+    return with_derived(given, cast(str, formula))
 
 
 def _lines(model: Mixture, terms: np.ndarray | None, params: Arrays) -> np.ndarray:
-    return cast(Linear, model.components[0]).means(params[1], terms)
+    return cast(Regression, model.components[0]).means(params[1], terms)
 
 
 def _mean(model: Mixture, draws: list[Arrays], chunk: Chunk) -> np.ndarray:
@@ -140,16 +180,19 @@ def _each_line(model: Mixture, draws: list[Arrays], chunk: Chunk) -> np.ndarray:
 
 
 def _shares(model: Mixture, draws: list[Arrays], chunk: Chunk) -> np.ndarray:
-    data = model.code(any_y(chunk))
+    chunk = chunk._replace(X=chunk.X.select(model.columns))
+    data = Data((), chunk.weights(), model.gate.code(chunk, chunk.group_codes()))
     return average(lambda params: model.gate.shares(params[0], data), draws).T
 
 
 def _interval(prob: float, model: Mixture, draws: list[Arrays], chunk: Chunk) -> np.ndarray:
     def bounds(data: Data) -> np.ndarray:
         shares = np.concatenate([model.gate.shares(params[0], data) for params in draws])
-        means = np.concatenate([_lines(model, data.parts[0].terms, params) for params in draws])
-        return mixture_interval(shares / len(draws), means, sds, prob)
+        return lines.interval(shares / len(draws), every, data.parts[0].terms, prob)
 
-    sds = model.parameters[2].prior.to_user(np.concatenate([params[2] for params in draws]))
-    blocks = cut_data(model.code(any_y(chunk)), rows_per_block(len(sds), 2 * CACHED_CELLS))
+    lines, every = (
+        cast(Regression, model.components[0]),
+        tuple(map(np.concatenate, zip(*draws, strict=True)))[1:],
+    )
+    blocks = cut_data(model.code(any_y(chunk)), rows_per_block(len(every[0]), 2 * CACHED_CELLS))
     return np.concatenate(list(blocks.map(bounds)))

@@ -39,6 +39,14 @@ class ParameterPrior(ABC):
     def n_free(self) -> int:
         """The coordinates of one class."""
 
+    @property
+    def n_shared(self) -> int:
+        """Those among them that all classes share."""
+        return 0
+
+    def n_coordinates(self, n_rows: int) -> int:
+        return (n_rows - self.n_tied) * self.n_free - (n_rows - 1) * self.n_shared
+
     @abstractmethod
     def conjugate(self, target: Target, n_rows: int) -> Constraint:
         """Flat on the entries of ``others``."""
@@ -79,9 +87,9 @@ class ParameterPrior(ABC):
         return np.isin(range(n_entries), [entry for each in statements for entry in each.entries])
 
     @property
-    def least(self) -> float:
-        """The value, as users see it, at which a guard cuts off the ``others``."""
-        return -np.inf
+    def least(self) -> np.ndarray:
+        """For each entry, the value as users see it at which a guard cuts off its prior."""
+        return np.full(self.n_free, -np.inf)
 
     def link(self, entries: np.ndarray) -> "Link":
         """How these entries follow from the coordinates of ``conjugate``."""
@@ -94,8 +102,9 @@ class ParameterPrior(ABC):
     def with_others(self, inner: Constraint, target: Target) -> "Nonconjugate":
         from bayes_models.priors.nonconjugate import nonconjugate
 
-        link = self.link(np.concatenate([each.entries for each in self.others]))
-        return nonconjugate(inner, self.others, link, self.least, target == "posterior")
+        entries = np.concatenate([each.entries for each in self.others])
+        link, least = self.link(entries), self.least[entries]
+        return nonconjugate(inner, self.others, link, least, target == "posterior")
 
     def check(self, needs_mode: bool) -> None:
         """Refuse a stated prior that does not suit the parameter."""
@@ -134,8 +143,9 @@ class ParameterPrior(ABC):
         if len(priors) == 1 and len(lines) == len(labels) > 1 and all("[" in a for a in labels):
             lines = [f"{name} ~ {priors.pop()}"]
         lines = [f"{each.key} ~ {each.prior}" for each in self.stated] + capped(lines, name)
-        cut = f", with {name} at least {self.least:.3g}" if np.isfinite(self.least) else ""
-        return [line + cut for line in lines]
+        floors = ", ".join(f"{max(each, 0):.3g}" for each in self.least[:_MOST_LINES])
+        cut = f"{name} is at least {floors}" + ", and so on" * (self.n_free > _MOST_LINES)
+        return lines + [cut] * bool(np.isfinite(self.least).any())
 
 
 def capped(lines: list[str], name: str) -> list[str]:

@@ -8,6 +8,7 @@ makes a proposal valid, leaning on a valid anchor.
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy import linalg
 
 from bayes_models.em.climb import POSITIVE_SHRINK, PROBABILITY_SHRINK
 from bayes_models.em.density import Score
@@ -67,6 +68,69 @@ class Real(NamedTuple):
 
 
 @portable
+class Pooled(NamedTuple):
+    """``lines`` in which all classes share some entries. ``spread`` (K * entries, coordinates) copies
+    each coordinate to its places, and ``average`` takes it back."""
+
+    lines: Real
+    spread: np.ndarray
+    average: np.ndarray
+
+    def pack(self, value: np.ndarray) -> np.ndarray:
+        return value.ravel() @ self.average
+
+    def unpack(self, theta: np.ndarray) -> np.ndarray:
+        return self.lines.unpack(self.spread @ theta)
+
+    def penalty(self, value: np.ndarray) -> float:
+        return self.lines.penalty(value)
+
+    def pull_back(self, value: np.ndarray, slope: np.ndarray) -> Score:
+        log_prior, total = self.lines.pull_back(value, slope)
+        return log_prior, total @ self.spread
+
+    def clip(self, proposal: np.ndarray, anchor: np.ndarray) -> np.ndarray:
+        return self.unpack(self.pack(proposal))
+
+    def step(self, value: np.ndarray, slope: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+        """As that of ``Real``. It also brings together classes that a search has left apart."""
+        (pull, precision), apart = self.lines.near(value), self.clip(value, value) - value
+        total = linalg.block_diag(*(curvature + precision))
+        slope = (slope + pull).ravel() - total @ apart.ravel()
+        step = np.linalg.solve(self.spread.T @ total @ self.spread, slope @ self.spread)
+        return apart + self.unpack(step)
+
+
+@portable
+class Separate(NamedTuple):
+    """Real entries, each with a normal prior of its own."""
+
+    mean: np.ndarray
+    precision: np.ndarray
+
+    def pack(self, value: np.ndarray) -> np.ndarray:
+        return value.ravel()
+
+    def unpack(self, theta: np.ndarray) -> np.ndarray:
+        return theta.reshape(-1, len(self.mean))
+
+    def penalty(self, value: np.ndarray) -> float:
+        offsets = fast.subtract_row(value.copy(), self.mean)
+        return -0.5 * fast.dot(offsets, fast.scale_columns(offsets, self.precision))
+
+    def pull_back(self, value: np.ndarray, slope: np.ndarray) -> Score:
+        pull = fast.scale_columns(fast.subtract_row(value.copy(), self.mean), self.precision)
+        return self.penalty(value), slope.ravel() - pull.ravel()
+
+    def clip(self, proposal: np.ndarray, anchor: np.ndarray) -> np.ndarray:
+        return proposal
+
+    def mode(self, total: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """The M step where Q is ``total * x - weight * x² / 2``."""
+        return (total + self.mean * self.precision) / (weight + self.precision + LEAST_COUNT)
+
+
+@portable
 class Positive(NamedTuple):
     """``value ** power`` has a Gamma(1 + counts, rate) prior. The value is ``floor`` plus the
     exponential of its coordinate, and no step takes it under ``least``. The penalty is zero at
@@ -76,11 +140,11 @@ class Positive(NamedTuple):
     rate: np.ndarray
     mean: np.ndarray
     power: float
-    floor: float
-    least: float
+    floor: np.ndarray
+    least: np.ndarray  # (entries,)
 
     def pack(self, value: np.ndarray) -> np.ndarray:
-        return np.log(value - self.floor).ravel()
+        return np.log(value.ravel() - self.floor)
 
     def unpack(self, theta: np.ndarray) -> np.ndarray:
         return (self.floor + np.exp(theta)).reshape(self.counts.shape)
@@ -102,8 +166,8 @@ class Positive(NamedTuple):
     def mode(self, counts: np.ndarray, exposure: np.ndarray) -> np.ndarray:
         """The M step where Q is ``counts * log(x) - exposure * x``, for x = ``value ** power``."""
         least, n_copies = self.least, len(counts) // len(self.counts)
-        if self.floor:  # it has no coordinate itself, so stay about a standard error above it
-            least = self.floor * (1 + (2 * counts.sum()) ** -0.5)
+        if self.floor.any():  # it has no coordinate itself, so stay about a standard error above it
+            least = least * (1 + (2 * counts.sum(axis=0)) ** -0.5)
         if n_copies > 1:  # shared by all classes
             counts, exposure = counts.sum(axis=0), exposure.sum(axis=0)
         top, bottom = (counts + self.counts, exposure + self.rate)[:: int(self.power)]
@@ -152,14 +216,21 @@ def run_totals(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
 
 
 @portable
+def sums_beside(values: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each entry, the sum of those before it in its run, and of those after."""
+    after = fast.sums_before(values[:, ::-1].copy(), bounds[-1] - bounds[::-1])
+    return fast.sums_before(values, bounds), after[:, ::-1].copy()
+
+
+@portable
 def normalised(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     return values / run_totals(values, bounds)
 
 
 @portable
 class Logits(NamedTuple):
-    """They sum to zero over classes, as do the ``contrasts``. One column has a Dirichlet prior on
-    its softmax, and several have that of ``lines``."""
+    """They sum to zero over classes, as do the ``contrasts``. With ``counts``, the one column has a
+    Dirichlet prior on its softmax. Otherwise the prior is that of ``lines``."""
 
     contrasts: np.ndarray
     n_inputs: int
@@ -173,13 +244,13 @@ class Logits(NamedTuple):
         return self.contrasts @ theta.reshape(self.contrasts.shape[1], self.n_inputs)
 
     def penalty(self, value: np.ndarray) -> float:
-        if self.n_inputs > 1:
+        if not self.counts:
             return self.lines.penalty(value)
         flat = value.ravel()
         return self.counts * (flat.sum() - len(flat) * np.log(np.exp(flat).sum()))
 
     def pull_back(self, value: np.ndarray, slope: np.ndarray) -> Score:
-        if self.n_inputs > 1:
+        if not self.counts:
             log_prior, total = self.lines.pull_back(value, slope)
         else:
             pull = self.counts * (1 - len(value) * fast.softmax(value.copy())[0].ravel())

@@ -1,6 +1,7 @@
 """The density of any univariate PyMC distribution as machine code, with its slope, for EM and
 for NUTS alike. Importing this module imports PyMC and numba."""
 
+from collections.abc import Callable, Collection
 from ctypes import _Pointer
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -43,8 +44,8 @@ class Laws(NamedTuple):
 
 @dataclass(frozen=True)
 class Law:
-    """For each entry of a statement: its support, a typical spread, and its mode (NaN if that is
-    on an edge). It ``has_pole`` if any density is infinite there."""
+    """For each entry of a statement: its support, a typical spread, its mode (NaN if that is on
+    an edge) and its median. It ``has_pole`` if any density is infinite there."""
 
     statement: Statement
     code: Laws
@@ -52,6 +53,7 @@ class Law:
     upper: np.ndarray
     spread: np.ndarray
     mode: np.ndarray
+    median: np.ndarray
     has_pole: bool
 
     @property
@@ -81,17 +83,23 @@ def _arguments(statement: Statement) -> dict[str, np.ndarray]:
 
 
 def _kind(statement: Statement) -> type[pm.Distribution]:
-    kinds = {name: vars(pm)[name] for name in pm.distributions.__all__}
-    kinds = {name: kind for name, kind in kinds.items() if hasattr(kind, "dist")}
-    if (name := statement.prior.name) not in kinds:
+    return kind_of(statement.prior.name, statement.prior.parameters, statement.refuse)
+
+
+def kind_of(
+    name: str, arguments: Collection[str], refuse: Callable[[str], ValueError]
+) -> type[pm.Distribution]:
+    kinds = {each: vars(pm)[each] for each in pm.distributions.__all__}
+    kinds = {each: kind for each, kind in kinds.items() if hasattr(kind, "dist")}
+    if name not in kinds:
         near = [each for each in kinds if each.lower() == name.lower()]
         near = near or get_close_matches(name, kinds, 1)
         hint = "".join(f". Did you mean {each}" for each in near)
-        raise statement.refuse(f"PyMC has no distribution of that name{hint}")
+        raise refuse(f"PyMC has no distribution of that name{hint}")
     parameters = signature(kinds[name].dist).parameters.values()
     known = [each.name for each in parameters if "*" not in str(each)]
-    if unknown := statement.prior.parameters.keys() - known:  # PyMC itself ignores some
-        raise statement.refuse(f"{name} takes {listing(known)}, and not {listing(sorted(unknown))}")
+    if unknown := set(arguments) - set(known):  # PyMC itself ignores some
+        raise refuse(f"{name} takes {listing(known)}, and not {listing(sorted(unknown))}")
     return kinds[name]
 
 
@@ -127,9 +135,8 @@ def _law(key: str, prior: Prior, entries: tuple, places: tuple, size: int) -> La
     edges = np.array([lower + nearly, upper - nearly])
     ends = np.array([np.maximum(draws[0], edges[0]), np.minimum(draws[-1], edges[1])])
     powers = (densities(laws, edges)[1] * [nearly, -nearly])[np.isfinite([lower, upper])]
-    return Law(
-        statement, laws, lower, upper, spread, _mode(laws, ends), bool((powers < _POLE).any())
-    )
+    middle = _mode(laws, ends), draws[_N_DRAWS // 2]
+    return Law(statement, laws, lower, upper, spread, *middle, bool((powers < _POLE).any()))
 
 
 def _support(variable: Tensor, name: str, n_entries: int) -> np.ndarray:
@@ -138,6 +145,8 @@ def _support(variable: Tensor, name: str, n_entries: int) -> np.ndarray:
     if (transform := _default_transform(variable.owner.op, variable)) is None:
         return np.clip(ends, 0, 1) if name == "LogitNormal" else ends
     mapped = transform.backward(pt.as_tensor(ends), *variable.owner.inputs)
+    if name == "VonMises":
+        return np.clip(ends, -np.pi, np.pi)
     if np.isnan(ends := np.sort(mapped.eval(mode="FAST_COMPILE"), axis=0)).any():
         raise TypeError("its support is no interval")
     return ends
@@ -169,7 +178,7 @@ def _compiled(distribution: str, names: tuple[str, ...]) -> CFunc:
 
 
 @extending.intrinsic
-def _call(typing: Context, address: types.Integer, numbers: types.Integer) -> tuple:
+def call(typing: Context, address: types.Integer, numbers: types.Integer) -> tuple:
     def emit(context: BaseContext, builder: ir.IRBuilder, kinds: Signature, args: list) -> None:
         pointer = ir.DoubleType().as_pointer()
         function = builder.inttoptr(args[0], ir.FunctionType(ir.VoidType(), [pointer]).as_pointer())
@@ -188,7 +197,7 @@ def densities(laws: Laws, values: np.ndarray) -> np.ndarray:
             numbers[0] = values[row, entry]
             for index in range(width):
                 numbers[1 + index] = laws.arguments[entry, index]
-            _call(laws.addresses[entry], numbers.ctypes.data)  # type: ignore[arg-type, call-arg]
+            call(laws.addresses[entry], numbers.ctypes.data)  # type: ignore[arg-type, call-arg]
             found[0, row, entry], found[1, row, entry] = numbers[0], numbers[1]
     return found
 

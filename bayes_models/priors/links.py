@@ -24,7 +24,8 @@ _HALVINGS = 60  # of the interval in which a mode is sought
 
 class Link(NamedTuple):
     """s is ``coordinates @ basis`` if linear, and else the coordinates' ``entries``. Users see
-    ``offset + factor * s``, ``factor * exp(exponent * s)`` or ``expit(s)``."""
+    ``offset + factor * s``, ``factor * exp(exponent * s)`` or ``expit(s)``. Each class counts
+    an entry's density with its ``share``."""
 
     kind: int
     entries: np.ndarray
@@ -32,17 +33,21 @@ class Link(NamedTuple):
     offset: np.ndarray
     factor: np.ndarray
     exponent: float
+    share: np.ndarray
 
     @classmethod
     def linear(cls, matrix: np.ndarray, offset: np.ndarray) -> "Link":
         lengths = np.linalg.norm(matrix, axis=0)
         basis = np.ascontiguousarray(matrix / lengths)
-        return cls(LINEAR, np.arange(len(offset)), basis, offset.astype(float), lengths, 1.0)
+        ones = np.ones(len(offset))
+        return cls(LINEAR, np.arange(len(offset)), basis, offset * ones, lengths, 1.0, ones)
 
     @classmethod
-    def power(cls, entries: np.ndarray, width: int, factor: float, exponent: float) -> "Link":
+    def power(
+        cls, entries: np.ndarray, width: int, factor: np.ndarray | float, exponent: float
+    ) -> "Link":
         ones = np.ones(len(entries))
-        return cls(POWER, entries, np.zeros((width, 0)), 0 * ones, factor * ones, exponent)
+        return cls(POWER, entries, np.zeros((width, 0)), 0 * ones, factor * ones, exponent, ones)
 
     @classmethod
     def logistic(cls, entries: np.ndarray, width: int) -> "Link":
@@ -91,6 +96,8 @@ def log_density(link: Link, laws: Laws, places: np.ndarray, jacobian: float) -> 
     for k, entry in np.ndindex(places.shape):
         logs[k, entry] += np.log(abs(speed[k, entry])) if jacobian else 0.0
         slope[k, entry] = slope[k, entry] * speed[k, entry] + jacobian * bend[k, entry]
+        logs[k, entry] *= link.share[entry]
+        slope[k, entry] *= link.share[entry]
     return logs, slope, shown
 
 

@@ -9,14 +9,14 @@ from scipy import optimize, special
 from bayes_models.em.density import Score
 from bayes_models.numerics.portable import portable
 from bayes_models.priors import links
-from bayes_models.priors.constraints import Constraint, Positive, Real, Simplex
+from bayes_models.priors.constraints import Constraint, Positive, Real, Separate, Simplex
 from bayes_models.priors.laws import joined, law_of
 from bayes_models.priors.links import LINEAR, LOGISTIC, POWER, SHORT, Extra, Link
 from bayes_models.priors.prior import Statement
 
 # Distances in s from a bound or a kink: within which a mode is on it, and at which a chain starts.
 _THERE, _START = 1e-6, 1e-3
-_REACH = {POWER: 100.0, LOGISTIC: 30.0}  # of s, beyond which no mode is sought
+_REACH = {LINEAR: 1e6, POWER: 100.0, LOGISTIC: 30.0}  # of s, beyond which no mode is sought
 _NUDGE = 1e-3  # of the room that s has, to measure a curvature
 _LEAST_CURVATURE = 1e-9  # per squared spread: gives a flat prior a step in an empty class
 
@@ -62,14 +62,16 @@ class Nonconjugate(NamedTuple):
     def _placed(self, value: np.ndarray, s: np.ndarray) -> np.ndarray:
         entries = self.extra.link.entries
         if isinstance(self.inner, Positive):
-            value[:, entries] = np.maximum(np.exp(s), self.inner.least)
+            value[:, entries] = np.maximum(np.exp(s), self.inner.least[entries])
+        elif isinstance(self.inner, Separate):
+            value[:, self.extra.link.basis.argmax(axis=0)] = s
         else:
             value[:, 2 * entries], value[:, 2 * entries + 1] = special.expit([-s, s])
         return value
 
     def mode(self, counts: np.ndarray, *exposure: np.ndarray) -> np.ndarray:
         """As that of ``inner``. Each entry has a Q of its own, so bisection finds its maximum."""
-        link, inner = self.extra.link, cast(Positive | Simplex, self.inner)
+        link, inner = self.extra.link, cast(Positive | Separate | Simplex, self.inner)
         closed, power = inner.mode(counts, *exposure), 1.0
         if isinstance(inner, Positive):
             power = inner.power / link.exponent
@@ -78,6 +80,9 @@ class Nonconjugate(NamedTuple):
             )
             a, b = (inner.power * each[:, link.entries] for each in pooled)
             b = b / link.factor**power
+        elif isinstance(inner, Separate):
+            b = exposure[0] @ link.basis / link.factor
+            a = counts @ link.basis + b * link.offset
         else:
             a = counts[:, 1::2][:, link.entries]
             b = a + counts[:, ::2][:, link.entries]
@@ -133,15 +138,20 @@ class Nonconjugate(NamedTuple):
 
 
 def nonconjugate(
-    inner: Constraint, stated: Sequence[Statement], link: Link, least: float, with_jacobian: bool
+    inner: Constraint,
+    stated: Sequence[Statement],
+    link: Link,
+    least: np.ndarray,
+    with_jacobian: bool,
 ) -> Nonconjugate:
     laws = [law_of(each) for each in stated]
-    for law in (law for law in laws if law.upper.min() <= least):
-        raise law.statement.refuse(
-            f"ties in the data allow no value under {least:.3g}. Widen it, or give it a lower "
-            "bound above zero"
+    shown = np.hstack([[law.lower, law.upper, law.mode] for law in laws])
+    for place in np.flatnonzero(shown[1] <= least):
+        raise [each for each in stated for _ in each.entries][place].refuse(
+            f"ties in the data allow no value under {least[place]:.3g}. Widen it, or give it a "
+            "lower bound above zero"
         )
-    shown = np.hstack([[np.maximum(law.lower, least), law.upper, law.mode] for law in laws])
+    shown[0] = np.maximum(shown[0], least)
     bounds, modes = np.sort(link.place_of(shown[:2]), axis=0), link.place_of(shown[2])
     dual, is_bounded = np.zeros_like(link.basis), np.isfinite(bounds).any(axis=0)
     if link.kind == LINEAR:

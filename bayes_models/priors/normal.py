@@ -10,7 +10,7 @@ from scipy import linalg
 
 from bayes_models.em.density import Target
 from bayes_models.priors.base import ParameterPrior
-from bayes_models.priors.constraints import Logits, Real
+from bayes_models.priors.constraints import Constraint, Logits, Pooled, Real
 from bayes_models.priors.prior import Prior, Statement
 
 if TYPE_CHECKING:
@@ -34,14 +34,28 @@ class Block(NamedTuple):
     mean: np.ndarray
     root: np.ndarray
 
+    def part(self, kept: np.ndarray) -> "Block":
+        """For entries that are independent of the others."""
+        return Block(self.entries[kept], self.mean[kept], self.root[np.ix_(kept, kept)])
+
 
 @dataclass(frozen=True)
 class Normal(ParameterPrior):
     """Centred on zero. Beside stated priors the other entries keep their joint marginal, and the
-    first its distribution given all others."""
+    first its distribution given all others. All classes have one value in the ``shared`` entries,
+    which ``units`` keep apart from the rest."""
 
     sd: np.ndarray
     units: Affine | None = None
+    shared: tuple[int, ...] = ()
+
+    @property
+    def n_shared(self) -> int:
+        return len(self.shared)
+
+    def copies(self, n_rows: int) -> np.ndarray:
+        """How many classes hold each entry's one value."""
+        return np.where(np.isin(range(self.n_free), self.shared), n_rows, 1)
 
     @property
     def n_free(self) -> int:
@@ -63,7 +77,22 @@ class Normal(ParameterPrior):
         for each in stated:
             if each.key.endswith("]") and each.entries[0] in constant:
                 raise each.refuse("that term is constant, so it has no coefficient")
-        return super().given([each.without(constant) for each in stated])
+        stated = [each.without(constant) for each in stated]
+        if self.shared:
+            own = np.setdiff1d(range(self.n_free), self.shared)
+            for each in stated:
+                if each.prior.name == "MvNormal":
+                    raise each.refuse("with shared terms, each term needs a prior of its own")
+            stated = [each.without(others) for each in stated for others in (own, self.shared)]
+        return super().given(stated)
+
+    def check(self, needs_mode: bool) -> None:
+        super().check(needs_mode)
+        for each in self.others if self.shared else ():
+            from bayes_models.priors.laws import law_of
+
+            if np.isfinite([law_of(each).lower, law_of(each).upper]).any():
+                raise each.refuse("with shared terms, the lines' priors must be unbounded")
 
     def is_conjugate(self, statement: Statement) -> bool:
         return statement.as_normal() is not None
@@ -113,7 +142,25 @@ class Normal(ParameterPrior):
         return Real(root, shift, root @ root.T)
 
     def conjugate(self, target: Target, n_rows: int) -> Real:
-        return Real(*map(np.zeros_like, self._real)) if target == "ml" else self._real
+        if target == "ml":
+            return Real(*map(np.zeros_like, self._real))
+        if not self.shared:
+            return self._real
+        root, shift = (each / np.sqrt(self.copies(n_rows)) for each in self._real[:2])
+        return Real(root, shift, root @ root.T)
+
+    def under(self, target: Target, n_rows: int) -> Constraint:
+        lines = super().under(target, n_rows)
+        if not self.shared:
+            return lines
+        if extra := getattr(lines, "extra", None):
+            entries = np.concatenate([each.entries for each in self.others])
+            link = extra.link._replace(share=1 / self.copies(n_rows)[entries])
+            lines = lines._replace(extra=extra._replace(link=link))  # type: ignore[attr-defined]
+        places = np.arange(n_rows * self.n_free).reshape(n_rows, -1)
+        places[:, self.shared] = self.shared
+        spread = (places.reshape(-1, 1) == np.unique(places)).astype(float)
+        return Pooled(cast(Real, lines), spread, spread / spread.sum(axis=0))
 
     def link(self, entries: np.ndarray) -> "Link":
         from bayes_models.priors.links import Link
@@ -121,13 +168,15 @@ class Normal(ParameterPrior):
         return Link.linear(self.affine.matrix[:, entries], self.affine.shift[entries])
 
     @cached_property
-    def _log_normaliser(self) -> float:
-        sds = [np.diag(block.root) for block in (self.default_block, *self.stated_blocks)]
-        first = [self.first_sd] if self.is_default[0] else []
-        return -0.5 * np.log(2 * np.pi * np.concatenate([first, *sds]) ** 2).sum()
+    def _log_normalisers(self) -> np.ndarray:
+        sds = np.full(self.n_free, np.nan)
+        sds[0] = self.first_sd if self.is_default[0] else np.nan
+        for block in self.default_block, *self.stated_blocks:
+            sds[block.entries] = np.diag(block.root)
+        return np.nan_to_num(-0.5 * np.log(2 * np.pi * sds**2))
 
     def log_constant(self, n_rows: int) -> float:
-        return (n_rows - self.n_tied) * self._log_normaliser
+        return self._log_normalisers @ ((n_rows - self.n_tied) / self.copies(n_rows))
 
     def _wording(self, mean: float, sd: float) -> str:
         return f"Normal({mean:.4g}, {sd:.4g})"
@@ -150,7 +199,7 @@ class Normal(ParameterPrior):
 
 @dataclass(frozen=True)
 class ZeroSumNormal(Normal):
-    """For the logits of a gate. Each prior holds in every class, given that they sum to zero."""
+    """For logits and shifts. Each prior holds in every class, given that they sum to zero."""
 
     n_tied = 1
 
@@ -176,8 +225,8 @@ class ZeroSumNormal(Normal):
                 is_centred = law_of(each).is_centred
             if not is_centred:
                 raise each.refuse(
-                    "the gate's coefficients sum to zero over the components, so their prior "
-                    "must be centred on zero and unbounded"
+                    "these sum to zero over the components, so their prior must be centred on "
+                    "zero and unbounded"
                 )
 
     def under(self, target: Target, n_rows: int) -> Logits:

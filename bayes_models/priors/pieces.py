@@ -60,7 +60,8 @@ class Standardised(Transform):
 @dataclass(frozen=True)
 class Piece:
     """Users see ``show(dist)`` on the ``entries``, and ``read`` undoes that. The density is that of
-    ``dist`` less ``log_volume``, unless a ``law`` gives it, with draws of its own."""
+    ``dist`` less ``log_volume``, unless a ``law`` gives it, with draws of its own. If it
+    ``is_shared``, it has one value for all classes even where its site has not."""
 
     entries: np.ndarray
     dist: Tensor
@@ -70,6 +71,10 @@ class Piece:
     read: Map | None = None
     log_volume: float = 0.0
     law: tuple[Map, Tensor] | None = None
+    is_shared: bool = False
+
+    def at(self, site: Site) -> Site:
+        return site._replace(is_shared=site.is_shared or self.is_shared)
 
     @property
     def free(self) -> Transform:
@@ -80,7 +85,7 @@ class Piece:
         return self.show(value) if self.show else value
 
     def own(self, whole: Tensor, site: Site) -> Tensor:
-        value = whole[0] if site.is_shared else whole
+        value = whole[0] if self.at(site).is_shared else whole
         value = value if site.width is None else value[..., self.entries]
         return self.read(value) if self.read else value
 
@@ -101,7 +106,10 @@ class Joined(Transform):
         value = shown[0]
         if site.width is not None:
             entries = [each.entries.ravel() for each in self.pieces]
-            flat = [a.reshape(site.shape(len(at))) for a, at in zip(shown, entries, strict=True)]
+            flat = [
+                a.reshape(each.at(site).shape(len(at))) + pt.zeros(site.shape(len(at)))
+                for a, at, each in zip(shown, entries, self.pieces, strict=True)
+            ]
             place = np.full(site.width, sum(map(len, entries)))
             place[np.concatenate(entries)] = np.arange(place[0])
             value = pt.concatenate([*flat, pt.zeros(site.shape(1))], axis=-1)[..., place]
@@ -160,7 +168,7 @@ def add_variable(
     if not pieces:
         return pm.Deterministic(site.name, (complete or pt.identity)(pt.zeros(shape)), dims=dims)
     first = pieces[0]
-    is_plain = not (first.show or first.law or site.is_shared) and offset is None
+    is_plain = not (first.show or first.law or first.at(site).is_shared) and offset is None
     if is_plain and np.array_equal(first.entries, range(site.width or 1)):
         own = {"default_transform": first.transform} if first.transform else {}
         return pm.modelcontext(None).register_rv(first.dist, site.name, dims=dims, **own)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from bayes_models.priors.links import Link
 
 _LEAST_RATE = 1e-100  # keeps its log finite
+_ENDLESS = 1e3  # times the prior's mean: no table tells such a shape from infinity
 LEAST_VARIANCE = 1e-18  # in standardised units; residuals are then near their own rounding
 
 
@@ -59,7 +60,7 @@ class Gamma(ParameterPrior):
         counts = np.tile(pseudo_counts(1.0 * self.shape, target) * self.is_gamma, (n_rows, 1))
         rate = np.tile(float(target != "ml") * self.rate * self.is_gamma, (n_rows, 1))
         mean = np.tile(self.shape / self.rate, n_rows)
-        return Positive(counts, rate, mean, 1.0, 0.0, _LEAST_RATE)
+        return Positive(counts, rate, mean, 1.0, 0 * mean, np.full(self.n_free, _LEAST_RATE))
 
     def link(self, entries: np.ndarray) -> "Link":
         from bayes_models.priors.links import Link
@@ -75,10 +76,22 @@ class Gamma(ParameterPrior):
 
     def defaults(self, labels: Sequence[str]) -> list[tuple[str, str]]:
         entries = np.flatnonzero(~self.entries_of(self.stated, self.n_free)).tolist()
-        return [self._wording(labels[i], self.shape[i], self.rate[i]) for i in entries]
+        return [self._wording(labels[i], i) for i in entries]
 
-    def _wording(self, label: str, shape: float, rate: float) -> tuple[str, str]:
-        return label, f"Gamma({shape:.4g}, rate {rate:.4g})"
+    @property
+    def user_rate(self) -> np.ndarray:
+        return self.rate
+
+    def _wording(self, label: str, entry: int) -> tuple[str, str]:
+        return label, f"Gamma({self.shape[entry]:.4g}, rate {self.user_rate[entry]:.4g})"
+
+
+@dataclass(frozen=True)
+class Shape(Gamma):
+    """For the shape of a gamma mixture, at whose infinite limit nothing is mixed."""
+
+    def at_edge(self, value: np.ndarray) -> np.ndarray:
+        return value > _ENDLESS * self.shape / self.rate
 
 
 @dataclass(frozen=True)
@@ -86,8 +99,8 @@ class Precision(Gamma):
     """For a variance of at least ``floor``: the Gamma is on its inverse. Users see ``scale``
     times a power of it, by default its root."""
 
-    floor: float = 0.0
-    scale: float = 1.0
+    floor: np.ndarray | float = 0.0
+    scale: np.ndarray | float = 1.0
     exponent: float = 0.5
 
     flat = np.log(1e-6)  # so little noise that no prior shrinks the first step
@@ -99,8 +112,13 @@ class Precision(Gamma):
         return (shown / self.scale) ** (1 / self.exponent)
 
     @property
-    def least(self) -> float:
-        return self.scale * self.floor**self.exponent if self.floor else -np.inf
+    def least(self) -> np.ndarray:
+        floor = np.full(self.n_free, self.floor)
+        return np.where(floor > 0, self.to_user(np.maximum(floor, LEAST_VARIANCE)), -np.inf)
+
+    @property
+    def user_rate(self) -> np.ndarray:
+        return self.rate * self.scale**2
 
     def is_conjugate(self, statement: Statement) -> bool:
         return False
@@ -109,22 +127,25 @@ class Precision(Gamma):
         super().check(needs_mode=False)  # any residual outweighs a pole at zero
 
     def conjugate(self, target: Target, n_rows: int) -> Positive:
-        floor = float(self.floor * (target == "posterior" and not self.others))
-        least = max(self.floor, LEAST_VARIANCE)
+        floor = np.tile(self.floor * self.is_gamma * float(target == "posterior"), n_rows)
+        least = np.maximum(np.full(self.n_free, self.floor), LEAST_VARIANCE)
         return super().conjugate(target, n_rows)._replace(power=-1.0, floor=floor, least=least)
 
     def link(self, entries: np.ndarray) -> "Link":
         from bayes_models.priors.links import Link
 
-        return Link.power(entries, self.n_free, self.scale, self.exponent)
+        return Link.power(
+            entries, self.n_free, np.full(self.n_free, self.scale)[entries], self.exponent
+        )
 
     def log_constant(self, n_rows: int) -> float:
-        kept = special.gammainc(self.shape, self.rate / self.floor) if self.floor else 1
+        with np.errstate(divide="ignore"):
+            kept = special.gammainc(self.shape, self.rate / self.floor)
         in_units = np.log(self.scale**2 / kept) * self.is_gamma
         return super().log_constant(n_rows) + n_rows * in_units.sum()
 
     def at_edge(self, value: np.ndarray) -> np.ndarray:
         return value < 4 * LEAST_VARIANCE
 
-    def _wording(self, label: str, shape: float, rate: float) -> tuple[str, str]:
-        return f"1 / {label}²", super()._wording(label, shape, rate * self.scale**2)[1]
+    def _wording(self, label: str, entry: int) -> tuple[str, str]:
+        return f"1 / {label}²", super()._wording(label, entry)[1]

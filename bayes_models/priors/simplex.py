@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Self
 
@@ -10,7 +11,7 @@ from scipy import special
 
 from bayes_models.em.density import Target
 from bayes_models.priors.base import ParameterPrior, no_mode, pseudo_counts
-from bayes_models.priors.constraints import EDGE, LEAST_COUNT, Logits, Real, Simplex
+from bayes_models.priors.constraints import EDGE, LEAST_COUNT, Logits, Real, Simplex, sums_beside
 from bayes_models.priors.normal import centred, contrasts
 from bayes_models.priors.prior import Statement
 
@@ -124,6 +125,40 @@ class Beta(Dirichlet):
         pairs = self.concentration.reshape(-1, 2)[:, ::-1]
         entries = np.flatnonzero(~self.entries_of(self.stated, len(labels))).tolist()
         return [(labels[i], f"Beta({_numbers(pairs[i])})") for i in entries]
+
+
+@dataclass(frozen=True)
+class Cutpoints(Dirichlet):
+    """Users see the logit of each run's cumulative shares. Stated priors are on the shares."""
+
+    limits = (-np.inf, np.inf)
+
+    @cached_property
+    def below_top(self) -> np.ndarray:
+        """The levels that have a cutpoint above them."""
+        return np.delete(np.arange(self.bounds[-1]), self.bounds[1:] - 1)
+
+    def to_user(self, value: np.ndarray) -> np.ndarray:
+        below, above = sums_beside(value.reshape(-1, self.bounds[-1]), self.bounds)
+        lower, upper = (
+            (below + value.reshape(below.shape))[:, self.below_top],
+            above[:, self.below_top],
+        )
+        return np.log(lower / np.maximum(upper, LEAST_COUNT)).reshape(*value.shape[:-1], -1)
+
+    def from_user(self, shown: np.ndarray) -> np.ndarray:
+        upper = np.full((*shown.shape[:-1], self.bounds[-1]), np.inf)
+        lower = -upper
+        upper[..., self.below_top] = lower[..., self.below_top + 1] = shown
+        shares = special.expit(upper) * special.expit(-lower) * -np.expm1(lower - upper)
+        return super().from_user(shares)
+
+    def at_edge(self, value: np.ndarray) -> np.ndarray:
+        return np.zeros(value.shape, bool)
+
+    def defaults(self, labels: Sequence[str]) -> list[tuple[str, str]]:
+        each = super().defaults([labels[0]] * self.bounds[-1])
+        return [(f"the shares between {label}", prior) for label, prior in each]
 
 
 @dataclass(frozen=True)

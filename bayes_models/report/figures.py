@@ -71,15 +71,28 @@ def plot_checks(observed: list[Statistic], replicated: list[np.ndarray], kind: s
     figure, axes = style.new_figure(sum(heights) + 0.4, len(observed), height_ratios=heights)
     for ax, statistic, replicates in zip(axes, observed, replicated, strict=True):
         (_plot_ordered if statistic.is_ordered else _plot_pairs)(ax, statistic, replicates, kind)
-    style.legend_above(figure, axes[0])
+    style.legend_above(
+        figure, next((ax for ax in axes if ax.get_legend_handles_labels()[1]), axes[0])
+    )
     return figure
 
 
 def _plot_ordered(ax: Axes, statistic: Statistic, replicates: np.ndarray, kind: str) -> None:
     place = np.arange(len(statistic.labels))
-    ax.vlines(place, *interval(replicates), color=LIGHT, lw=9, label=f"89% of {kind} replicates")
-    ax.plot(place, statistic.values, "o", color=INK, ms=4, label="observed")
-    ax.set_xticks(place, map(plain, statistic.labels))
+    band: dict = {"color": LIGHT, "lw": 9, "label": f"89% of {kind} replicates"}
+    if statistic.hangs:  # from the expected root, so that a bar that fits ends at zero
+        expected, observed = np.sqrt(replicates.mean(axis=0)), np.sqrt(statistic.values)
+        ax.vlines(place, *(expected - np.sqrt(interval(replicates))), **band)
+        ax.bar(place, observed, 0.7, expected - observed, fill=False, edgecolor=GREY)
+        ax.plot(place, expected, color=GREY, lw=1.2)
+        ax.axhline(0, color=INK, lw=0.6)
+        ax.use_sticky_edges = False
+    else:
+        ax.vlines(place, *interval(replicates), **band)
+    ends = expected - observed if statistic.hangs else statistic.values
+    ax.plot(place, ends, "o", color=INK, ms=4, label="observed")
+    is_crowded = len(place) * max(map(len, statistic.labels)) > 70
+    ax.set_xticks(place, map(plain, statistic.labels), rotation=60 * is_crowded)
     ax.set_ylabel(plain(statistic.axis, 26), fontsize=9)
     ax.set_title(plain(statistic.name, 60), loc="left", fontsize=10)
 

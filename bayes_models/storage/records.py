@@ -5,7 +5,14 @@ from msgspec import convert, to_builtins
 from bayes_models.factor.model import LinearGaussian
 from bayes_models.inference.model import Model
 from bayes_models.inputs.table import Columns
-from bayes_models.mixture.components import categorical, linear  # noqa: F401  (defines their kinds)
+from bayes_models.mixture.components import (  # noqa: F401  (defines their kinds)
+    count_lines,
+    counts,
+    custom,
+    linear,
+    measurements,
+    ordinal,
+)
 from bayes_models.mixture.model import Mixture
 from bayes_models.mixture.part import Part
 from bayes_models.storage import schema

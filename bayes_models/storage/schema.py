@@ -47,6 +47,14 @@ class Days(Record):
     order: Literal["", "dmy", "mdy", "ymd"] = ""
 
 
+class Expansion(Record):
+    text: str
+    names: Words
+    owners: Words
+    state: str
+    ranges: tuple[tuple[float, float], ...]
+
+
 class Predictors(Record):
     columns: Columns
     levels: Levels
@@ -61,6 +69,9 @@ class Predictors(Record):
     wild_cells: Words = ()
     basis: tuple[Numbers, ...] = ()
     days: tuple[Days, ...] = ()
+    formula: Expansion | None = None
+    shared: tuple[int, ...] = ()
+    n_pooled: int = 0
 
 
 class Gate(Record):
@@ -105,21 +116,71 @@ class Ties(Record):
     are_heavy: bool
 
 
-class Linear(Record):
+class Component(Record, kw_only=True):
     columns: Columns
+    stated: Stated = ()
+    shortfall: tuple[int, int] | None = None
+
+
+class Regression(Component, kw_only=True):
     predictors: Predictors
     y_name: str
     location: float
     scale: float
     noise: Literal["shared", "component"]
     prior: LinePrior
-    fitted_noise: float
     line_widening: float = 1.0
     wild_cells: Words = ()
+
+
+class Linear(Regression, kw_only=True):
+    fitted_noise: float
     ties: Ties | None = None
     is_floored: bool = False
-    stated: Stated = ()
-    shortfall: tuple[int, int] | None = None
+
+
+class CountLines(Regression, kw_only=True):
+    spread: float
+    mean: float
+    exposure_name: str | None = None
+
+
+class BinomialLines(CountLines, kw_only=True):
+    coding: ItemCoding | None = None
+
+
+class Measurements(Component, kw_only=True):
+    center: Numbers
+    scale: Numbers
+    spread: Numbers
+    noise: Literal["shared", "component"]
+    fitted_noise: Numbers
+    ties: tuple[Ties | None, ...]
+    is_floored: tuple[bool, ...]
+    wild_cells: Words = ()
+
+
+class Poisson(Component, kw_only=True):
+    means: Numbers
+    sds: Numbers
+
+
+class NegativeBinomial(Poisson, kw_only=True):
+    reach: tuple[Numbers, ...]
+
+
+class Distribution(Record):
+    name: str
+    priors: dict[str, Prior]
+    fixed: dict[str, float]
+
+
+class Custom(Component, kw_only=True):
+    distribution: Distribution
+    label: str
+    medians: Numbers
+    sds: Numbers
+    reach: tuple[Numbers, ...]
 
 
 class Mixture(Record):
@@ -197,4 +258,8 @@ class Contents(Record):
 
 KINDS: dict[str, type[Record]] = {"mixture": Mixture, "linear_gaussian": LinearGaussian}
 KINDS |= {"constant": Gate, "softmax": Gate}
-KINDS |= {"bernoulli": Categorical, "categorical": Categorical, "linear": Linear}
+KINDS |= dict.fromkeys(["bernoulli", "binary", "categorical", "ordinal"], Categorical)
+KINDS |= {"linear": Linear, "student_linear": Linear, "binomial_lines": BinomialLines}
+KINDS |= {"poisson_lines": CountLines, "negative_binomial_lines": CountLines}
+KINDS |= {"gaussian": Measurements, "student_t": Measurements, "distribution": Custom}
+KINDS |= {"poisson": Poisson, "negative_binomial": NegativeBinomial}

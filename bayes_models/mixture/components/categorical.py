@@ -94,6 +94,26 @@ class Categorical(Component[Indicators, np.ndarray]):
         """The part of an array over levels that users see."""
         return self.parameters[0].prior.to_user(by_level)
 
+    def expected(self, params: Arrays) -> np.ndarray:
+        return params[0]
+
+    def best_guess(self, expected: np.ndarray) -> np.ndarray:
+        best, levels = (
+            np.zeros(shape := (len(expected), len(self.sizes))),
+            np.zeros(shape, np.uint8),
+        )
+        for level in range(self.sizes.max()):
+            candidate = expected[:, self.at(level)]
+            levels[candidate > best] = level
+            np.maximum(best, candidate, out=best)
+        return levels
+
+    def averages(self, params: Arrays) -> np.ndarray:
+        return np.full((len(params[0]), len(self.sizes)), np.nan)
+
+    def levels_of(self, column: int) -> Sequence:
+        return self.coding.levels[column]
+
     def code(self, chunk: Chunk) -> Cells:
         return Cells(self.coding.apply(chunk.X))
 
@@ -129,9 +149,9 @@ class Categorical(Component[Indicators, np.ndarray]):
 
     def draw(self, params: Arrays, terms: Terms, labels: np.ndarray, rng: Rng) -> np.ndarray:
         remaining = rng.random((len(labels), len(self.sizes)))
-        levels = np.zeros(remaining.shape, np.uint8)
+        levels, chances = np.zeros(remaining.shape, np.uint8), self.expected(params)
         for level in range(self.sizes.max() - 1):
-            remaining -= np.where(level + 1 < self.sizes, params[0][:, self.at(level)], 2)[labels]
+            remaining -= np.where(level + 1 < self.sizes, chances[:, self.at(level)], 2)[labels]
             levels += remaining > 0
         return levels
 
@@ -146,14 +166,15 @@ class Categorical(Component[Indicators, np.ndarray]):
         chosen = pt.eq(values[:, item], level)  # all false where a cell is NaN
         return chosen.astype("float64") @ pt.log(pt.maximum(params[0], LEAST_COUNT)).T  # 9.48
 
-    def informed(self, sample: Data, blocks: Blocks[Weighted[Indicators]], gate: Gate) -> Self:
+    def overall_shares(self, blocks: Blocks[Weighted[Indicators]]) -> tuple[tuple, np.ndarray]:
+        """Of each level, and the number of each item's levels that occur."""
         counts = blocks.reduce(lambda pair: pair[0].statistics(pair[1][None], None), add)
         rates = normalised(counts + np.repeat(1 / self.sizes, self.sizes), self.bounds)[0]
-        in_use, units = np.add.reduceat(counts[0] > 0, self.bounds[:-1]), sample.first_rows()
-        design = np.broadcast_to(gate.inputs(sample), (gate.n_inputs, sample.n_rows))[:, units]
-        repeats = item_identification.repeats_of(sample)
-        shortfall = item_identification.count_parameters(gate.n_components, in_use, repeats, design)
-        return replace(self, rates=tuple(rates.tolist()), shortfall=shortfall)
+        return tuple(rates.tolist()), np.add.reduceat(counts[0] > 0, self.bounds[:-1])
+
+    def informed(self, sample: Data, blocks: Blocks[Weighted[Indicators]], gate: Gate) -> Self:
+        rates, in_use = self.overall_shares(blocks)
+        return replace(self, rates=rates, shortfall=shortfall_of(in_use, sample, gate))
 
     def smoothed(self) -> Self:
         return replace(self, concentration=())
@@ -214,6 +235,24 @@ class Categorical(Component[Indicators, np.ndarray]):
         return Description(title, [f"item ~ {self.equation}, independently"], coding, reading)
 
 
+def shortfall_of(sizes: np.ndarray, sample: Data, gate: Gate) -> tuple[int, int] | None:
+    """For a sample of items alone, which have so many levels in use."""
+    inputs = np.broadcast_to(gate.inputs(sample), (gate.n_inputs, sample.n_rows))
+    repeats, design = item_identification.repeats_of(sample), inputs[:, sample.first_rows()]
+    return item_identification.count_parameters(gate.n_components, sizes, repeats, design)
+
+
+def jointly_identified(
+    components: tuple[Component, ...], sample: Data, gate: Gate
+) -> tuple[Component, ...]:
+    """Binary and categorical columns, with no others, make one contingency table."""
+    items = [each for each in components if type(each) in (Binary, Categorical)]
+    if len(components) == 1 or len(items) < len(components):
+        return components
+    found = shortfall_of(np.concatenate([cast(Categorical, a).sizes for a in items]), sample, gate)
+    return tuple(replace(each, shortfall=found) for each in items)
+
+
 @dataclass(frozen=True)
 class Bernoulli(Categorical):
     """Two levels to every item. Users see the probability of the second."""
@@ -223,8 +262,21 @@ class Bernoulli(Categorical):
     def declare(self) -> tuple[Parameter, ...]:
         return (Parameter("means", Beta(self._alpha, self.bounds), "item", self.columns.names),)
 
+    def averages(self, params: Arrays) -> np.ndarray:
+        return self.shown(params[0])
+
     def logp(self, params: Sequence[Tensor], values: Tensor, terms: Tensor) -> Tensor:
         import pytensor.tensor as pt
 
         no, yes = (pt.log(pt.maximum(each, LEAST_COUNT)).T for each in (1 - params[0], params[0]))
         return pt.eq(values, 0).astype("float64") @ no + pt.eq(values, 1).astype("float64") @ yes
+
+
+@dataclass(frozen=True)
+class Binary(Bernoulli):
+    """Beside other columns, where ``means`` would mislead."""
+
+    kind, equation = "binary", "Bernoulli(p[component, binary])"
+
+    def declare(self) -> tuple[Parameter, ...]:
+        return (replace(super().declare()[0], name="p", dim="binary"),)

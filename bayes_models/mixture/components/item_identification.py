@@ -15,7 +15,7 @@ def repeats_of(data: Data) -> np.ndarray:
     """How often each item is observed under one label, for each row or group."""
     if data.groups is None:
         return ~data.missing()
-    counts = np.zeros((len(data.unit_weights()), data.values.shape[1]), int)
+    counts = np.zeros((len(data.unit_weights()), data.missing().shape[1]), int)
     copies = np.ceil(data.weights).astype(int)[:, None]
     np.add.at(counts, units_of(data.groups)[1], ~data.missing() * copies)
     return counts

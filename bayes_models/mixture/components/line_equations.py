@@ -9,17 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_models.mixture.components import gamma_mixed
 from bayes_models.mixture.equations import Arrays
 from bayes_models.numerics import primitives as fast
 from bayes_models.numerics.portable import portable
-from bayes_models.priors.constraints import LEAST_COUNT
 
 
 class LineStats(NamedTuple):
+    """Under Student's tails, r in all but ``sizes`` includes each row's weight."""
+
     sizes: np.ndarray  # (K,) sum of r
     squares: np.ndarray  # (K,) sum of r * residual^2
     slope: np.ndarray  # (K, 1 + P) sum of r * residual * x
     gram: np.ndarray  # (K, 1 + P, 1 + P) sum of r * x x'
+    tails: np.ndarray  # (2, K) Q's slope and bend in log nu, if there is one
 
     def squares_after(self, steps: np.ndarray) -> np.ndarray:
         """Class k's weighted squared residuals after a move by ``steps[..., k, j]``."""
@@ -45,7 +48,8 @@ class LineRows(NamedTuple):
 
     def statistics(self, weighted: np.ndarray, misfit: np.ndarray) -> LineStats:
         sizes, squares, slope = self.sums(weighted, misfit)
-        return LineStats(sizes, squares, slope, fast.weighted_grams(self.design, weighted))
+        gram = fast.weighted_grams(self.design, weighted)
+        return LineStats(sizes, squares, slope, gram, np.zeros(0))
 
     def slopes(self, params: Arrays, weighted: np.ndarray, misfit: np.ndarray) -> Arrays:
         (sizes, squares, slope), precision = self.sums(weighted, misfit), 1 / params[1].ravel()
@@ -53,18 +57,37 @@ class LineRows(NamedTuple):
         return fast.scale_rows(slope, precision), of_variance.reshape(-1, 1)
 
 
-class UnseenRows(LineRows):
-    """Some lack y, and have a density of 1 under every line. Predictions meet them; fits do not."""
+@portable
+class StudentRows(NamedTuple):
+    design: np.ndarray
+    y: np.ndarray
+    log_scale: float
 
-    def log_density(self, params: Arrays) -> tuple[np.ndarray, np.ndarray]:
-        log_density, misfit = super().log_density(params)
-        return np.where(np.isnan(self.y), 0, log_density), misfit
+    def log_density(self, params: Arrays) -> tuple[np.ndarray, tuple]:
+        misfit, variance = fast.subtract_row(params[0] @ self.design, self.y), params[1].ravel()
+        squares, nu = fast.scaled_squares(misfit, 1 / variance, 0 * variance), params[2].ravel()
+        found = gamma_mixed.student(squares, nu)
+        log_density = fast.add_column(found[0], -0.5 * np.log(variance) - self.log_scale)
+        return log_density, (misfit, squares, nu, found)
+
+    def statistics(self, weighted: np.ndarray, kept: tuple) -> LineStats:
+        misfit, squares, nu, found = kept
+        tails = found[1], gamma_mixed.student_bend(squares, nu, found)
+        stats = LineRows(*self).statistics(weighted * found[2], misfit)
+        totals = np.array([fast.row_dots(weighted, each) for each in tails])
+        return stats._replace(sizes=weighted.sum(axis=1), tails=totals)
+
+    def slopes(self, params: Arrays, weighted: np.ndarray, kept: tuple) -> Arrays:
+        misfit, _, nu, (_, of_nu, weight) = kept
+        normal, precision = LineRows(self.design, self.y, self.log_scale), 1 / params[1].ravel()
+        _, squares, slope = normal.sums(weighted * weight, misfit)
+        of_variance = 0.5 * precision * (squares * precision - fast.row_sums(weighted))
+        of_tails = (fast.row_dots(weighted, of_nu) / nu).reshape(-1, 1)
+        return fast.scale_rows(slope, precision), of_variance.reshape(-1, 1), of_tails
 
 
-def m_step(params: Arrays, stats: LineStats, priors: Sequence, damping: float) -> Arrays:
+def m_step(params: Arrays, stats: LineStats, priors: Sequence, gram: np.ndarray) -> Arrays:
     """Coefficients given the current noise (14.42), then the noise given them (14.44)."""
-    (coef, variance), (lines, noise), sizes = params, priors, stats.sizes[:, None]
-    lengths = np.maximum(stats.gram.diagonal(axis1=1, axis2=2), sizes)
-    gram = stats.gram + (damping * lengths + LEAST_COUNT)[:, :, None] * np.eye(coef.shape[1])
+    (coef, variance), (lines, noise), sizes = params[:2], priors[:2], stats.sizes[:, None]
     step = lines.step(coef, stats.slope / variance, gram / variance[..., None])
     return coef + step, noise.mode(sizes / 2, stats.squares_after(step[:, None, :]) / 2)

@@ -1,0 +1,165 @@
+"""Columns of any univariate PyMC distribution, with gradients from PyTensor."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from bayes_models.inference.model import Description, Statistic
+from bayes_models.inputs.bulk import Bulk
+from bayes_models.inputs.data import Cells, Chunk, Terms
+from bayes_models.inputs.moments import column_moments
+from bayes_models.inputs.response import read_measurements
+from bayes_models.inputs.source import Source, rows_per_block
+from bayes_models.inputs.table import Columns
+from bayes_models.mixture.component import cellwise_logp, describe_columns
+from bayes_models.mixture.components.tabulated import POSITIVE, REAL, SHARE, Density, Tabulated
+from bayes_models.mixture.equations import Arrays
+from bayes_models.mixture.gate import Gate
+from bayes_models.mixture.part import Parameter
+from bayes_models.mixture.statistics import quantiles, rootograms
+from bayes_models.priors.base import ParameterPrior
+from bayes_models.priors.distribution import Distribution
+from bayes_models.priors.positive import Gamma
+from bayes_models.priors.prior import Stated, Statement
+from bayes_models.priors.separate import Normals
+from bayes_models.priors.simplex import Beta
+from bayes_models.support.aliases import Rng, Tensor
+
+if TYPE_CHECKING:
+    from bayes_models.priors.likelihoods import Likelihood
+
+_OFF_CENTRE = 0.987  # of a prior's median, which may be a special value such as an alpha of 1
+
+
+@dataclass(frozen=True)
+class Custom(Tabulated):
+    """Its variables are named after the ``label``. Each column has its ``medians`` and ``sds``."""
+
+    distribution: Distribution
+    label: str
+    medians: tuple[float, ...]
+    sds: tuple[float, ...]
+
+    kind = "distribution"
+
+    @classmethod
+    def learn(
+        cls, source: Source, columns: Columns, distribution: Distribution, label: str
+    ) -> Self:
+        def read(chunk: Chunk) -> np.ndarray:
+            return unlearnt.code(chunk._replace(X=chunk.X.take_named(columns))).values
+
+        ones = (1.0,) * len(columns.names)
+        unlearnt = cls(columns, distribution, label, ones, ones)
+        sds = column_moments(source, read, columns).sd()
+        medians = Bulk.learn(source, read, rows_per_block(len(ones))).center
+        return replace(unlearnt, medians=tuple(medians.tolist()), sds=tuple(sds.tolist()))
+
+    @cached_property
+    def likelihood(self) -> "Likelihood":
+        from bayes_models.priors.likelihoods import likelihood_of
+
+        return likelihood_of(self.distribution)
+
+    @cached_property
+    def _own_priors(self) -> Stated:
+        return tuple((f"{self.label}_{name}", a) for name, a in self.distribution.priors.items())
+
+    @cached_property
+    def _laws(self) -> np.ndarray:
+        """For each parameter's prior: its lower and upper bound, median and spread."""
+        from bayes_models.priors.laws import law_of
+
+        first = np.zeros(1, int)
+        laws = (law_of(Statement(*each, first, first, 1)) for each in self._own_priors)
+        return np.hstack([[law.lower, law.upper, law.median, law.spread] for law in laws])
+
+    @property
+    def density(self) -> Density:
+        return self.likelihood.density
+
+    @cached_property
+    def ranges(self) -> np.ndarray:
+        lower, upper = self._laws[:2]
+        return np.where(lower < 0, REAL, np.where(upper <= 1, SHARE, POSITIVE))
+
+    @property
+    def stand_ins(self) -> Sequence[float]:
+        return self.medians
+
+    @cached_property
+    def real_sizes(self) -> np.ndarray:
+        return np.minimum(self._laws[3][:, None], [sd or np.inf for sd in self.sds])
+
+    @property
+    def is_discrete(self) -> bool:  # type: ignore[override]
+        return self.likelihood.is_discrete
+
+    def declare(self) -> tuple[Parameter, ...]:
+        names, ones = self.columns.names, np.ones(len(self.sds))
+        unstated: dict[int, ParameterPrior] = {
+            REAL: Normals(0 * ones, ones, 0 * ones, ones),
+            POSITIVE: Gamma(ones, ones),
+            SHARE: Beta(ones.repeat(2), 2 * np.arange(len(ones) + 1)),
+        }
+        pairs = zip(self._own_priors, self.ranges, strict=True)
+        return tuple(
+            Parameter(name, unstated[kind], self.label, names) for (name, _), kind in pairs
+        )
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """The estimator's ``prior`` may replace those of the distribution, as for one column."""
+        stated = tuple((dict(self._own_priors) | dict(self.stated)).items())
+        return tuple(each.given(stated) for each in self.declare())
+
+    @cached_property
+    def _typical(self) -> np.ndarray:
+        lower, upper, median, _ = self._laws
+        return (
+            np.where(
+                (_OFF_CENTRE * median > lower) & (_OFF_CENTRE * median < upper), _OFF_CENTRE, 1
+            )
+            * median
+        )
+
+    def first_guess(self, flat: Arrays) -> Arrays:
+        return self.held(self._typical[:, None, None] * np.ones((len(flat[0]), len(self.sds))))
+
+    def code(self, chunk: Chunk) -> Cells:
+        values, name = read_measurements(chunk.X), self.distribution.name
+        if self.is_discrete:
+            chunk.X.refuse(values > np.floor(values), f"but {name} takes whole numbers")
+        is_outside = ~self.likelihood.supports(values, self._typical) & ~np.isnan(values)
+        chunk.X.refuse(is_outside, f"where {name} has no density. Correct it, or choose another")
+        return Cells(values)
+
+    def draw(self, params: Arrays, terms: Terms, labels: np.ndarray, rng: Rng) -> np.ndarray:
+        return self.likelihood.draw(self.arguments(params)[:, labels], rng)
+
+    def expected(self, params: Arrays) -> np.ndarray:
+        """Angles are averaged as points on the circle."""
+        means = self.likelihood.means(self.arguments(params))
+        return np.exp(1j * means) if self.distribution.name == "VonMises" else means
+
+    def best_guess(self, expected: np.ndarray) -> np.ndarray:
+        return np.angle(expected) if np.iscomplexobj(expected) else super().best_guess(expected)
+
+    def averages(self, params: Arrays) -> np.ndarray:
+        return self.likelihood.means(self.arguments(params))
+
+    def logp(self, params: Sequence[Tensor], values: Tensor, terms: Tensor) -> Tensor:
+        return cellwise_logp(self.likelihood.dist(params), values, np.array(self.medians))
+
+    def describe(self, gate: Gate) -> Description:
+        own = {name: f"{self.label}_{name}[component, column]" for name in self.distribution.priors}
+        shown = (f"{name}={value}" for name, value in (own | self.distribution.fixed).items())
+        name = self.distribution.name
+        return describe_columns(self, gate, name, f"{name}({', '.join(shown)})")
+
+    def statistics(self, cells: Cells, observed: Cells) -> list[Statistic]:
+        check = rootograms if self.is_discrete else quantiles
+        return check(self.columns.names, cells.values, observed.values)
