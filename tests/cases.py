@@ -102,6 +102,67 @@ def low_rank(n=100, d=10, seed=0, rank=3):
     return rng.normal(size=(n, rank)) @ rng.uniform(-5, 5, (rank, d)) + rng.normal(size=(n, d))
 
 
+def mixed(n=160, seed=0):
+    """A column of every kind, in two classes."""
+    rng = np.random.default_rng(seed)
+    first = rng.random(n) < 0.62
+
+    def either(a, b):
+        return np.where(first, a, b)
+
+    return pd.DataFrame(
+        {
+            "height": rng.normal(either(170, 150), either(4, 7)),
+            "smokes": 1.0 * (rng.random(n) < either(0.8, 0.25)),
+            "pain": np.digitize(rng.logistic(either(1, -1)), [-1.5, 0, 1.5]),
+            "visits": rng.poisson(either(1.5, 6)),
+            "mood": np.digitize(rng.logistic(either(-0.7, 0.7)), [-1, 1]),
+            "region": np.digitize(rng.normal(either(0.5, -0.5)), [-0.5, 0.5]),
+            "income": either(30, 50) + 3 * rng.standard_t(3, n),
+            "days": rng.negative_binomial(2, either(0.5, 0.08)),
+            "rating": np.round(rng.normal(either(2, 8), 1.1)),
+            "wait": rng.gamma(either(3, 12), 1),
+            "angle": rng.vonmises(either(-1, 1.5), 5),
+            "fish": rng.poisson(either(3, 14)) * (rng.random(n) < 0.7),
+        }
+    ).astype(float)
+
+
+def trial(n=160, seed=0):
+    """A response of every kind, on two lines with one effect of the arm."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"day": rng.uniform(1, 9, n), "arm": rng.choice(["a", "b", "c"], n)})
+    table = table.assign(age=rng.normal(50, 9, n), hours=rng.uniform(1, 3, n))
+    first = rng.random(n) < 1 / (1 + np.exp((46 - table["age"]) / 9))
+    line = np.where(first, 0.3 * table["day"] - 1.6, 2.4 - 0.1 * table["day"])
+    line = line + 0.4 * (table["arm"] == "b")
+    rate, tries = np.exp(line) * table["hours"], rng.integers(5, 25, n)
+    return table.assign(
+        visits=rng.poisson(rate),
+        days=rng.poisson(4 * rate * rng.gamma(6, 1 / 6, n)),
+        tries=tries,
+        hits=rng.binomial(tries, 1 / (1 + np.exp(-line))),
+        score=line + 0.15 * rng.standard_t(3, n),
+    )
+
+
+WIDE = bm.Prior("HalfNormal", sigma=20)
+GAMMA = bm.Distribution("Gamma", alpha=WIDE, beta=bm.Prior("Gamma", alpha=2, beta=1))
+VON_MISES = bm.Distribution("VonMises", mu=bm.Prior("Normal", mu=0, sigma=3), kappa=WIDE)
+INFLATED = bm.Distribution("ZeroInflatedPoisson", psi=bm.Prior("Beta", alpha=2, beta=2), mu=WIDE)
+MIXED = {"pain": "ordinal", "visits": "poisson", "mood": "ordinal", "region": "categorical"}
+HEAVY = {"income": "student_t", "days": "negative_binomial"}
+STATED_COLUMNS = {
+    "mean[height]": bm.Prior("StudentT", nu=4, mu=160, sigma=5),
+    "mean[rating]": bm.Prior("Normal", mu=5, sigma=1),
+    "sigma": bm.Prior("HalfNormal", sigma=4),
+    "shift": bm.Prior("Normal", mu=0, sigma=0.4),
+}
+STATED_SHARED = {
+    "coef": bm.Prior("StudentT", nu=4, mu=0, sigma=0.2),
+    "coef[arm=b]": bm.Prior("Normal", mu=0.1, sigma=0.1),
+    "intercept": bm.Prior("Normal", mu=0, sigma=2),
+}
 CONJUGATE_LINES = {
     "coef[x0]": bm.Prior("Normal", mu=1, sigma=0.5),
     "intercept": bm.Prior("Normal", mu=-1, sigma=2),
@@ -144,6 +205,8 @@ def _table():
     fixed_prior = {"noise": 0.4, "noise_count": 3, "coef": 1, "location": 2, "scale": 7}
     G = panel()
     unit, gated = G["unit"], np.column_stack([G["age"], G["unit"]["covariates"]])
+    M, T = mixed(), trial()
+    holed, arms = M.mask(np.isnan(with_holes(M, 0.1))), T[["day", "arm"]]
     return {
         "bernoulli": (bm.BernoulliMixture(2), {"X": B}),
         "bernoulli-one": (bm.BernoulliMixture(1), {"X": B}),
@@ -175,6 +238,45 @@ def _table():
         "product-holes-grouped": (
             ItemsAndWaits(2),
             {"X": with_holes(np.hstack([G["items"], G["waits"]])), **unit},
+        ),
+        "gaussian": (bm.Mixture(2, noise="shared"), {"X": M[["height", "income"]]}),
+        "gaussian-holes-tied": (bm.Mixture(2, family="gaussian"), {"X": holed[["height", "rating"]]}),
+        "mixed-holes-covariates": (
+            bm.Mixture(2, family=MIXED),
+            {"X": holed.iloc[:, :6], "covariates": T[["age"]]},
+        ),
+        "mixed-stated": (
+            bm.Mixture(2, family={"pain": "ordinal", "rating": "gaussian"}, prior=STATED_COLUMNS),
+            {"X": M[["height", "pain", "rating"]]},
+        ),
+        "heavy-holes": (bm.Mixture(2, family=HEAVY), {"X": holed[[*HEAVY]]}),
+        "counts-grouped": (
+            bm.Mixture(2, family="poisson", method="ml"),
+            {"X": np.ceil(G["waits"]), "groups": unit["groups"]},
+        ),
+        "distributions-holes": (
+            bm.Mixture(2, family={"wait": GAMMA, "angle": VON_MISES, "fish": INFLATED}),
+            {"X": holed[["wait", "angle", "fish"]]},
+        ),
+        "poisson-offset-shared": (
+            regression(2, family="poisson", shared="arm"),
+            {"X": arms, "y": T["visits"], "offset": np.log(T["hours"])},
+        ),
+        "poisson-shared-stated": (
+            regression(2, family="poisson", shared="arm", prior=STATED_SHARED),
+            {"X": arms, "y": T["visits"]},
+        ),
+        "binomial-formulas": (
+            experts(2, family="binomial", formula="~ arm + log(day)", gate="~ I(age ** 2)"),
+            {"X": T[["day", "arm", "age"]], "y": T["hits"], "trials": T["tries"]},
+        ),
+        "negative-binomial": (
+            regression(2, family="negative_binomial", noise="component"),
+            {"X": arms, "y": T["days"], "offset": np.log(T["hours"])},
+        ),
+        "student-shared": (
+            regression(2, family="student_t", shared="arm"),
+            {"X": arms, "y": T["score"]},
         ),
         "ppca": (bm.ProbabilisticPCA(2), {"X": P}),
         "ppca-holes": (bm.ProbabilisticPCA(2), {"X": with_holes(P)}),

@@ -52,8 +52,8 @@ def _add_file_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_fit_options(parser: argparse.ArgumentParser) -> None:
-    families = "bernoulli, categorical, regression, experts, ppca or bpca"
-    parser.add_argument("family", metavar="FAMILY", help=families)
+    models = "bernoulli, categorical, mixture, regression, experts, ppca or bpca"
+    parser.add_argument("model", metavar="MODEL", help=models)
     parser.add_argument("file", **_FILE)
     add = parser.add_argument_group("columns").add_argument
     names: dict = {"type": _names, "action": "extend", "metavar": "A,B"}
@@ -63,13 +63,19 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     add("--weight", metavar="COLUMN", help="how many times each row occurs")
     add("--covariates", **names, help="predict class membership from these")
     add("--groups", **_GROUPS)
+    add("--offset", metavar="COLUMN", help="the log of each row's exposure, for counts")
+    add("--trials", metavar="COLUMN", help="the number of trials, for a binomial y")
     add = parser.add_argument_group("model").add_argument
     sizes = "a number, or a range such as 1-5 to choose from by BIC"
     add("-k", "--components", type=_sizes, metavar="K", help=sizes)
     add("--method", choices=["map", "ml"], help="posterior mode (default) or maximum likelihood")
-    add("--noise", choices=["shared", "component"], help="one noise level (default), or one each")
+    families = "of y or of all columns, such as poisson; or by column, as in a,b=ordinal,c=poisson"
+    add("--family", action="append", metavar="NAME", help=families)
+    add("--formula", help='in the place of --target and --columns, as in "y ~ arm * log(day)"')
+    add("--shared", action="append", metavar="TERMS", help="terms with one coefficient for all")
+    add("--noise", choices=["shared", "component"], help="one noise level, or one for each")
     add("--degree", type=int, help="powers of each numeric predictor")
-    add("--gate", **names, help="the columns that the experts' gate uses")
+    add("--gate", action="append", metavar="A,B", help='the gate\'s columns, or a formula: "~ a"')
     add("--binarize", type=float, metavar="T", help="values above T count as 1")
     add("--missing", choices=["raise", "drop"], help="for rows that lack a predictor or covariate")
     add("--seed", type=int, help="make the run repeatable")

@@ -13,6 +13,7 @@ from bayes_models.inputs.spellings import plain_form
 from bayes_models.support.options import listing
 
 _ROLES = {"target": "y", "weight": "sample_weight", "groups": "groups", "covariates": "covariates"}
+_ROLES |= {"offset": "offset", "trials": "trials"}
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|index|key)|id[\W_].*|row|case|subject|respondent|participant|#|)|.*[a-z]I[dD]"
 )
@@ -55,19 +56,19 @@ def take(file: Contents, names: list[str], role: str, is_measured: bool) -> pd.D
     numbers, a labelled column gives its codes."""
     if role == "groups":
         return file.written(names).where(file.values[names].notna())
-    needs_numbers = role in ("y", "sample_weight") or (role == "X" and is_measured)
+    needs_numbers = role in ("y", "sample_weight", "offset", "trials") or (role == "X" and is_measured)
     return file.numbers(names) if needs_numbers else file.values[names]
 
 
 def for_fit(arguments: Namespace, file: Contents, roles: tuple[str, ...]) -> dict[str, list[str]]:
     """The columns of each data argument."""
     frame, chosen = file.values, {}
-    if "y" in roles and arguments.target is None:
-        raise ValueError(f"{arguments.family} needs --target, one of {listing(frame.columns, 12)}.")
+    if "y" in roles and arguments.target is None and not arguments.formula:
+        raise ValueError(f"{arguments.model} needs --target, one of {listing(frame.columns, 12)}.")
     for option, role in _ROLES.items():
         if (given := getattr(arguments, option)) is not None:
             if role not in (*roles, "sample_weight"):
-                raise ValueError(f"--{option} does not apply to {arguments.family}.")
+                raise ValueError(f"--{option} does not apply to {arguments.model}.")
             names = [given] if isinstance(given, str) else given
             chosen[role] = find_columns(frame, names, f"--{option}")
     used = [name for names in chosen.values() for name in names]
@@ -78,6 +79,10 @@ def for_fit(arguments: Namespace, file: Contents, roles: tuple[str, ...]) -> dic
         names = find_columns(frame, arguments.columns, "--columns")
         if twice := [name for name in names if name in taken]:
             raise ValueError(f"--columns names {listing(twice)}, which another option has taken.")
+    elif arguments.formula:  # which picks its own, and may use a column that has another role
+        excluded = find_columns(frame, arguments.exclude or [], "--exclude")
+        left_out = taken if "." in arguments.formula.split("~")[-1].split() else {*excluded}
+        names = [name for name in frame if name not in left_out | {*chosen.get("y", ())}]
     else:
         names = [name for name in frame if name not in taken]
         if ids := [name for name in _may_be_ids(frame[names]) if _looks_like_an_id(frame[name])]:

@@ -3,12 +3,14 @@
 import sys
 from argparse import Namespace
 from dataclasses import fields
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
 from bayes_models import datasets
 from bayes_models.cli import columns
+from bayes_models.cli.families import read_family, split_outside_brackets
 from bayes_models.cli.output import show, write_csv
 from bayes_models.estimators.latent_classes import BernoulliMixture, CategoricalMixture
 from bayes_models.estimators.loading import load
@@ -16,24 +18,27 @@ from bayes_models.estimators.pca import BayesianPCA, ProbabilisticPCA
 from bayes_models.estimators.regressions import MixtureOfExperts, RegressionMixture
 from bayes_models.estimators.sampling import LatentModel
 from bayes_models.estimators.selection import Selection, select
+from bayes_models.estimators.tables import Mixture
 from bayes_models.files.contents import Contents
 from bayes_models.files.form import FileFormat
 from bayes_models.files.table import read_contents
 from bayes_models.inputs.data import Given
+from bayes_models.inputs.families import ITEMS
 from bayes_models.posterior.nuts import N_DRAWS
 from bayes_models.posterior.posterior import Posterior
 from bayes_models.support.atomic_files import check_writable
 from bayes_models.support.options import check_choice
 
-FAMILIES: dict[str, type[LatentModel]] = {
+MODELS: dict[str, type[LatentModel]] = {
     "bernoulli": BernoulliMixture,
     "categorical": CategoricalMixture,
+    "mixture": Mixture,
     "regression": RegressionMixture,
     "experts": MixtureOfExperts,
     "ppca": ProbabilisticPCA,
     "bpca": BayesianPCA,
 }
-_MODEL_OPTIONS = ("method", "noise", "degree", "gate", "binarize", "missing")
+_MODEL_OPTIONS = ("method", "noise", "degree", "gate", "binarize", "missing", "family", "formula", "shared")
 
 
 def _read(arguments: Namespace) -> Contents:
@@ -50,6 +55,26 @@ def _is_measured(options: dict[str, object], roles: tuple[str, ...]) -> bool:
     return not roles or options.get("binarize") is not None
 
 
+def _derived(options: dict, file: Contents) -> dict[str, tuple[str, ...]]:
+    """The columns behind each data argument that a formula supplies."""
+    if options.get("formula") is None:
+        return {}
+    from bayes_models.inputs.formula import read_formula
+
+    derived = read_formula(options["formula"], list(file.values)).derived
+    return {role: own.columns for role, own in derived.items()}
+
+
+def _with_codes(X: pd.DataFrame, file: Contents, options: dict) -> pd.DataFrame:
+    """Labelled columns give their codes where a family or a formula needs numbers."""
+    family, names = options.get("family"), [*chain(*_derived(options, file).values())]
+    if "formula" not in options:
+        by_column = family if isinstance(family, dict) else dict.fromkeys(X, family)
+        names += [name for name, own in by_column.items() if own not in (None, *ITEMS)]
+    coded = [name for name in names if name in X and name in file.codes]
+    return X.assign(**file.numbers(coded)) if coded else X
+
+
 def _check_outputs(outputs: list[Path | None], *inputs: Path) -> None:
     taken = [path.expanduser().resolve() for path in inputs]
     for path in filter(None, outputs):
@@ -64,20 +89,29 @@ def _estimator(arguments: Namespace, kind: type[LatentModel], frame: pd.DataFram
     given = {name: getattr(arguments, name) for name in _MODEL_OPTIONS}
     options = {name: value for name, value in given.items() if value is not None}
     if foreign := options.keys() - kind().get_params().keys():
-        raise ValueError(f"--{min(foreign)} does not apply to {arguments.family}.")
-    if "gate" in options:
-        options["gate"] = columns.find_columns(frame, options["gate"], "--gate")
+        raise ValueError(f"--{min(foreign)} does not apply to {arguments.model}.")
+    if "~" in (gate := ",".join(options.get("gate", ()))):
+        options["gate"] = gate
+    elif gate:
+        options["gate"] = columns.find_columns(frame, map(str.strip, gate.split(",")), "--gate")
+    if "shared" in options:
+        options["shared"] = split_outside_brackets(",".join(options["shared"]))
+        if "formula" not in options:
+            options["shared"] = columns.find_columns(frame, options["shared"], "--shared")
+    if "family" in options:
+        options["family"] = read_family(options["family"], frame)
     return kind(**options, random_state=arguments.seed, progressbar=sys.stderr.isatty())
 
 
 def fit(arguments: Namespace) -> None:
-    check_choice("FAMILY", arguments.family.lower(), FAMILIES)
+    check_choice("MODEL", arguments.model.lower(), MODELS)
     _check_outputs([arguments.report, arguments.save], arguments.file)
-    kind, file, sizes = FAMILIES[arguments.family.lower()], _read(arguments), arguments.components
+    kind, file, sizes = MODELS[arguments.model.lower()], _read(arguments), arguments.components
     model = _estimator(arguments, kind, file.values)
     is_measured, search = _is_measured(vars(arguments), kind._roles), None
     chosen = columns.for_fit(arguments, file, kind._roles).items()
     data: dict = {role: columns.take(file, names, role, is_measured) for role, names in chosen}
+    data["X"] = _with_codes(data["X"], file, model.get_params())
     if sizes is not None and (not sizes or sizes[1:]):
         search = select(model, n_components=sizes, **data)
         model = search.best_estimator
@@ -119,12 +153,18 @@ def predict(arguments: Namespace) -> None:
     model, file = load(arguments.fit), _read(arguments)
     frame, data, own_names = file.values, {}, dict[str, str]()
     is_measured = _is_measured(model._fit.outcome.options, model._roles)
+    derived = _derived(options := model._fit.outcome.given_options(), file)
     for role, names in model._fit.model.data_columns().items():
-        if role != "y" or columns.match_columns(frame, names):
+        if role in derived:
+            continue
+        if role not in ("y", "offset", "trials") or columns.match_columns(frame, names):
             names_here = columns.as_in_file(frame, names)
             found = columns.find_columns(frame, names_here, "The fit")
             data[role] = columns.take(file, found, role, is_measured).set_axis(names, axis=1)
             own_names |= dict(zip(names, found, strict=True))
+    present = columns.match_columns(frame, chain(*derived.values()))
+    data["X"] = data["X"].assign(**{name: frame[own] for name, own in present.items()})
+    data["X"], own_names = _with_codes(data["X"], file, options), own_names | present
     if arguments.groups:
         found = columns.find_columns(frame, [arguments.groups], "--groups")
         data["groups"] = columns.take(file, found, "groups", is_measured)
@@ -163,7 +203,7 @@ def demo(arguments: Namespace) -> None:
     print("The first run compiles each sampler once, in about fifteen seconds.")
     for name, (family, size, data, draws) in cases.items():
         print(f"\n== {name} ==", flush=True)
-        model = FAMILIES[family](random_state=0, progressbar=False).set_params(n_components=size)
+        model = MODELS[family](random_state=0, progressbar=False).set_params(n_components=size)
         result = model.fit(*data).sample_posterior(draws=draws) if draws else model.fit(*data)
         _describe(model, result)
         result.report(path := arguments.out / f"{name}.html")

@@ -18,7 +18,7 @@ from bayes_models.posterior import own_draws
 from bayes_models.posterior.settings import Settings
 from bayes_models.support.aliases import DataTree, Graph
 from bayes_models.support.memory import require_memory
-from bayes_models.support.options import warn
+from bayes_models.support.options import notice_if_slow, warn
 
 N_DRAWS = 1000  # in each of four chains, as in PyMC
 _OVERDISPERSION = 2.0  # chains start this many Laplace sds out, so that R-hat can show a fault
@@ -31,6 +31,7 @@ _TUNE_WHITENED, _TUNE, _TUNE_GRAPH = 250, 500, 1000
 # Acceptance targets: as a rule; along curved ridges or on the graph; after a divergence.
 _ACCEPT, _ACCEPT_CURVED, _ACCEPT_RETRY = 0.85, 0.9, 0.98
 _SAME_DENSITY = 1e-6  # compiled loops add in another order, and use their own exp and log
+_COMPILING = "Compiling the sampler for this kind of model, which can take a minute, once."
 
 
 class _Mismatch(Exception):
@@ -106,7 +107,8 @@ def _sample_density(
         if len(blocks.makers) == 1 and _can_compile(blocks):
             from bayes_models.posterior.native_density import compiled_model
 
-            model = compiled_model(problem, draw_start, score)
+            with notice_if_slow(_COMPILING, settings.progressbar):
+                model = compiled_model(problem, draw_start, score)
         else:
             model = _python_model(score, len(problem.center), draw_start)
         running = nutpie.sample(

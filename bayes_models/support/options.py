@@ -1,7 +1,10 @@
 """Checks on the options that users pass."""
 
+import sys
+import threading
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Integral, Real
 
 import numpy as np
@@ -25,6 +28,17 @@ def warn(message: str, stacklevel: int = 2) -> None:
 
 def progress(name: str, unit: str, is_shown: bool, steps: range | None = None) -> tqdm:
     return tqdm(steps, name, unit=unit, delay=_PATIENT_SECONDS, leave=False, disable=not is_shown)
+
+
+@contextmanager
+def notice_if_slow(message: str, is_shown: bool) -> Iterator[None]:
+    timer = threading.Timer(2 * _PATIENT_SECONDS, print, [message], {"file": sys.stderr})
+    if is_shown:
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def check_count(name: str, value: object, least: int = 1) -> None:
