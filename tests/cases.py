@@ -240,7 +240,10 @@ def _table():
             {"X": with_holes(np.hstack([G["items"], G["waits"]])), **unit},
         ),
         "gaussian": (bm.Mixture(2, noise="shared"), {"X": M[["height", "income"]]}),
-        "gaussian-holes-tied": (bm.Mixture(2, family="gaussian"), {"X": holed[["height", "rating"]]}),
+        "gaussian-holes-tied": (
+            bm.Mixture(2, family="gaussian"),
+            {"X": holed[["height", "rating"]]},
+        ),
         "mixed-holes-covariates": (
             bm.Mixture(2, family=MIXED),
             {"X": holed.iloc[:, :6], "covariates": T[["age"]]},

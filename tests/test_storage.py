@@ -167,7 +167,7 @@ def test_the_schema_leaves_out_no_field(name):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"kind": "linear"', '"kind": "poisson"', "'poisson' component"),
+        ('"kind": "linear"', '"kind": "survival"', "'survival' component"),
         ('"y_name"', '"offset": true, "y_name"', "unknown field `offset`"),
     ],
 )

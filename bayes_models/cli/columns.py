@@ -56,7 +56,9 @@ def take(file: Contents, names: list[str], role: str, is_measured: bool) -> pd.D
     numbers, a labelled column gives its codes."""
     if role == "groups":
         return file.written(names).where(file.values[names].notna())
-    needs_numbers = role in ("y", "sample_weight", "offset", "trials") or (role == "X" and is_measured)
+    needs_numbers = role in ("y", "sample_weight", "offset", "trials") or (
+        role == "X" and is_measured
+    )
     return file.numbers(names) if needs_numbers else file.values[names]
 
 

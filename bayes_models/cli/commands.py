@@ -38,7 +38,17 @@ MODELS: dict[str, type[LatentModel]] = {
     "ppca": ProbabilisticPCA,
     "bpca": BayesianPCA,
 }
-_MODEL_OPTIONS = ("method", "noise", "degree", "gate", "binarize", "missing", "family", "formula", "shared")
+_MODEL_OPTIONS = (
+    "method",
+    "noise",
+    "degree",
+    "gate",
+    "binarize",
+    "missing",
+    "family",
+    "formula",
+    "shared",
+)
 
 
 def _read(arguments: Namespace) -> Contents:

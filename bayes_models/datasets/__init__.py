@@ -76,7 +76,7 @@ def load_patent() -> pd.DataFrame:
 
 
 def load_betablocker() -> pd.DataFrame:
-    """``Deaths`` among the ``Total`` in two arms of a trial at 22 centres (Yusuf and others 1985)."""
+    """``Deaths`` among the ``Total`` in each arm at 22 trial centres (Yusuf and others 1985)."""
     return _table("betablocker")
 
 

@@ -112,13 +112,15 @@ class Mixture(LatentClasses[ClassPosterior]):
         return tuple(components)
 
     def _attributes(self, fit: Fit) -> dict[str, object]:
-        model, families, means = self._model, {}, []
+        model, families, means = self._model, dict[str, Family](), []
         for each, span, _ in model.each_component(model.components):
             family = each.distribution if isinstance(each, Custom) else each.kind
             families |= dict.fromkeys(each.outcomes, "bernoulli" if family == "binary" else family)
             means.append(each.averages(fit.params[span]))
-        own = {"families": {name: families[name] for name in model.columns.names}}
-        own |= {"means": np.hstack(means)[:, model.outcome_order]}  # type: ignore[dict-item]
+        own: dict[str, object] = {
+            "families": {name: families[name] for name in model.columns.names},
+            "means": np.hstack(means)[:, model.outcome_order],
+        }
         return super()._attributes(fit) | item_attributes(fit) | own
 
     def __sklearn_tags__(self) -> Tags:
@@ -139,7 +141,7 @@ def _items(source: Source, family: str, columns: Columns, found: Sequence[Found]
         has_words = any(isinstance(key_of(level), str) for level in levels)
         if has_words and len(levels) > 2 and not own.is_chosen:
             raise ValueError(
-                f"Column {name!r} is to be ordinal, but the order of {listing(levels)} is not known. "
-                "Make it an ordered pandas categorical, or write the levels as numbers."
+                f"Column {name!r} is to be ordinal, but the order of {listing(levels)} is not "
+                "known. Make it an ordered pandas categorical, or write the levels as numbers."
             )
     return Ordinal(columns, coding)

@@ -1,6 +1,6 @@
 """Columns to terms: powers and dummies, or whatever a formula says."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import comb
@@ -59,7 +59,7 @@ class Powers:
         return terms
 
     def column(self, expanded: np.ndarray, position: int) -> np.ndarray:
-        """In the user's units (or as level numbers), read back from the (n, terms) of ``expand``."""
+        """In the user's units (or as level numbers), read back from (n, terms) of ``expand``."""
         own = expanded[:, [at == position for at, _ in self.layout]]
         if self.levels[position]:
             return np.round(own @ np.arange(1, own.shape[1] + 1))
@@ -94,5 +94,5 @@ class Expansion:
     ranges: tuple[tuple[float, float], ...]
 
 
-def inverses(scales: Sequence[float]) -> np.ndarray:
+def inverses(scales: Iterable[float]) -> np.ndarray:
     return np.array([1 / scale if scale else 0.0 for scale in scales])

@@ -1,5 +1,6 @@
 """Which distribution each column of a mixed table has: as it is declared, or by its type."""
 
+import operator
 from collections.abc import Mapping
 from numbers import Integral
 
@@ -43,7 +44,7 @@ def learn_families(
     is_plain = X.plain() is not None
     if numeric := [at for at in open_places if is_plain or X.column(at).dtype.kind == "f"]:
         chunks = source.chunks(rows_per_block(len(numeric)))
-        measured = chunks.reduce(lambda chunk: _are_measured(chunk, numeric), np.logical_or)
+        measured = chunks.reduce(lambda chunk: _are_measured(chunk, numeric), operator.or_)
         families |= {names[at]: "gaussian" for at in np.array(numeric)[measured]}
     places = [at for at, name in enumerate(names) if families.get(name, ITEMS[0]) in ITEMS]
     tables = source.chunks(chunk_rows(len(names))).map(lambda chunk: chunk.X.take(places))
@@ -54,9 +55,9 @@ def learn_families(
         families[names[at]] = _by_type(names[at], X.column(at), found[at])
     if unclear := [name for name in names if families[name] is None]:
         raise ValueError(
-            f"The column(s) {listing(unclear, 20)} hold whole numbers, which could be codes, counts "
-            f'or measurements. Say which, as in family={{{unclear[0]!r}: "gaussian"}} (--family on '
-            'the command line): "categorical" or "ordinal" for codes, "poisson" or '
+            f"The column(s) {listing(unclear, 20)} hold whole numbers, which could be codes, "
+            f'counts or measurements. Say which, as in family={{{unclear[0]!r}: "gaussian"}} '
+            '(--family on the command line): "categorical" or "ordinal" for codes, "poisson" or '
             '"negative_binomial" for counts, "gaussian" or "student_t" for measurements.'
         )
     return {name: families[name] for name in names}, {names[at]: found[at] for at in places}
@@ -73,8 +74,8 @@ def _are_measured(chunk: Chunk, places: list[int]) -> np.ndarray:
 def _by_type(name: str, column: pd.Series, found: Found) -> str | None:
     if column.dtype.kind == "m" or dates.is_typed(column) or dates.are_dates(found.cells):
         raise ValueError(
-            f"Column {name!r} holds dates or times. Pass it in covariates, make it a number of days "
-            "or leave it out."
+            f"Column {name!r} holds dates or times. Pass it in covariates, make it a number of "
+            "days or leave it out."
         )
     keys = [key for key in map(key_of, found.cells) if isinstance(key, float)]
     if len(found.cells) > 2 and len(set(keys)) > 2 and is_numeric(found):

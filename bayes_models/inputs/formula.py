@@ -17,8 +17,8 @@ from bayes_models.support.options import listing
 
 OF_NUMBERS = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
 _LEARNING = ("center", "scale", "standardize", "poly", "bs", "cr", "cc")
-_CONTRASTS = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
-_CONTRASTS += tuple(f"contr.{name.lower()}" for name in _CONTRASTS)  # type: ignore[assignment]
+_CODINGS = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
+_CONTRASTS = (*_CODINGS, *(f"contr.{name.lower()}" for name in _CODINGS))
 _FUNCTIONS = {"I", *OF_NUMBERS, *(f"np.{name}" for name in OF_NUMBERS)}
 _KEYWORDS = {"df", "degree", "knots", "lower_bound", "upper_bound", "extrapolation", "constraints"}
 _KEYWORDS |= {"raw", "include_intercept", "ddof", "base", "reference", "contrasts"}

@@ -86,7 +86,7 @@ def with_derived(given: Given, text: str) -> Given:
                 raise ValueError(f"The formula takes {role} from X, so do not pass it as well.")
             lazily = getattr(given.X, "map_partitions", None)
             if lazily and not own.code:
-                found[role] = given.X[given.X.columns[names.index(own.name)]]  # type: ignore[index, union-attr, call-overload]
+                found[role] = given.X[given.X.columns[names.index(own.name)]]  # type: ignore[index, union-attr]
             else:
                 work = partial(_derived_column, own)
                 found[role] = lazily(work, meta=(own.name, float)) if lazily else work(given.X)

@@ -67,7 +67,8 @@ def _dummy_levels(name: str, found: Found, is_factor: bool) -> tuple[Labels, lis
         return (), []
     if len(set(map(key_of, found.cells))) > MOST_DUMMY_LEVELS:
         raise ValueError(
-            f"Column {name!r} has more than {MOST_DUMMY_LEVELS} distinct values as its levels, such as "
-            f"{max(found.cells, key=str)!r}. Leave it out if it is an ID, or make it numeric."
+            f"Column {name!r} has more than {MOST_DUMMY_LEVELS} distinct values as its levels, "
+            f"such as {max(found.cells, key=str)!r}. Leave it out if it is an ID, or make it "
+            "numeric."
         )
     return found.levels(name)

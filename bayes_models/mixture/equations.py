@@ -4,6 +4,7 @@ Parameters are a tuple of 2-D arrays with the classes on their first axis. The f
 gate's logits over its Q inputs, of which the first is 1.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -26,7 +27,7 @@ class ComponentRows[S, Kept](Protocol):
     def statistics(self, weighted: np.ndarray, kept: Kept) -> S:
         """The sums over rows that the M step needs."""
 
-    def slopes(self, params: Arrays, weighted: np.ndarray, kept: Kept) -> Arrays:
+    def slopes(self, params: Arrays, weighted: np.ndarray, kept: Kept) -> Sequence[np.ndarray]:
         """The gradient of the weighted log density: an array like each parameter."""
 
 

@@ -173,7 +173,8 @@ class Mixture(MixtureSteps):
         found = [statistic for each, _, pair in pairs for statistic in each.statistics(*pair)]
         if len(self.outcomes) > 1 and (self.components[1:] or not self.components[0].levels_of(0)):
             found = [each for each in found if each.is_ordered]
-            found.append(correlations(*self.observed_coords.values(), self.observed(data)[1]))  # type: ignore[call-arg, arg-type]
+            (names,) = self.observed_coords.values()
+            found.append(correlations(names, self.observed(data)[1]))
         # Two components may have a statistic of one name.
         return list({each.name: each for each in found}.values())
 

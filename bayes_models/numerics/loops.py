@@ -181,6 +181,15 @@ def repeat_segments(matrix: np.ndarray, bounds: np.ndarray) -> np.ndarray:
 
 
 @_loop_form
+def stacked(matrix: np.ndarray, n_copies: int) -> np.ndarray:
+    out = np.empty((n_copies * len(matrix), matrix.shape[1]))
+    for row in range(len(out)):
+        for n in range(matrix.shape[1]):
+            out[row, n] = matrix[row % len(matrix), n]
+    return out
+
+
+@_loop_form
 def sums_before(matrix: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     out = np.zeros(matrix.shape)
     for k in range(matrix.shape[0]):

@@ -88,6 +88,11 @@ def repeat_segments(matrix: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     return np.repeat(matrix, bounds[1:] - bounds[:-1], axis=1)
 
 
+def stacked(matrix: np.ndarray, n_copies: int) -> np.ndarray:
+    """One below another."""
+    return np.tile(matrix, (n_copies, 1))
+
+
 def sums_before(matrix: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """For each column, the sum of the earlier ones of its run."""
     totals = np.cumsum(matrix, axis=1) - matrix

@@ -177,7 +177,7 @@ def _filled(model: Mixture, draws: list[Arrays], chunk: Chunk) -> TableLike:
     expected = [[each.expected(params[span]) for each, span, _ in parts] for params in draws]
 
     def guesses(some: Data) -> list[np.ndarray]:
-        rows, totals = model.prepare(some), [0.0] * len(parts)
+        rows, totals = model.prepare(some), [np.zeros(())] * len(parts)
         for params, by_class in zip(draws, expected, strict=True):
             shares = model.responsibilities(params, rows) / len(draws)
             totals = [total + shares @ own for total, own in zip(totals, by_class, strict=True)]

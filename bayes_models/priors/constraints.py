@@ -69,8 +69,8 @@ class Real(NamedTuple):
 
 @portable
 class Pooled(NamedTuple):
-    """``lines`` in which all classes share some entries. ``spread`` (K * entries, coordinates) copies
-    each coordinate to its places, and ``average`` takes it back."""
+    """``lines`` in which all classes share some entries. ``spread`` (K * entries, coordinates)
+    copies each coordinate to its places, and ``average`` takes it back."""
 
     lines: Real
     spread: np.ndarray

@@ -31,7 +31,7 @@ from bayes_models.numerics.quantiles import count_interval
 from bayes_models.support.aliases import Rng, Tensor
 
 type Lines = Fitted[CountStats]
-type Rows = count_rows.PoissonRows
+type Rows = count_rows.PoissonRows | count_rows.NegativeBinomialRows | count_rows.BinomialRows
 
 _REACH = 0.2, 1.5  # starts scatter by so many of y's sds on the line's scale
 _LONGEST_STEP = 2.0  # of Newton's, for a line near zero; it changes the mean about sevenfold
@@ -73,8 +73,8 @@ class PoissonLines(Regression[Rows, CountStats]):
         if chunk.offset is None:
             if self.exposure_name is not None:
                 raise ValueError(
-                    f"The model was fitted with an offset ({self.exposure_name!r}), so it needs one "
-                    "here. For rates per unit of exposure, pass offset=0."
+                    f"The model was fitted with an offset ({self.exposure_name!r}), so it needs "
+                    "one here. For rates per unit of exposure, pass offset=0."
                 )
             return y, np.zeros_like(y)
         offset = chunk.offset.numbers()
@@ -150,9 +150,9 @@ class PoissonLines(Regression[Rows, CountStats]):
         return line_moves.Points(design, self._linked(y, exposure, 0.5)[0])
 
     def own_moves(self, params: Arrays, among: Among[Rows], rng: Rng) -> list[Arrays]:
-        points = among._replace(rows=self.working(among.rows))  # type: ignore[arg-type]
+        points = Among(self.working(among.rows), among.weights, among.log_rest)
         variance = np.full((len(params[0]), 1), 1 / (self.mean + 0.5))
-        moved = line_moves.paired_anew(params[0], variance, points, self.predictors, rng)  # type: ignore[arg-type]
+        moved = line_moves.paired_anew(params[0], variance, points, self.predictors, rng)
         return [(coef, *params[1:]) for coef in moved]
 
     def influence(self, cells: Cells) -> np.ndarray:
@@ -209,8 +209,8 @@ class NegativeBinomialLines(PoissonLines):
         return *super().declare(), Parameter("shape", prior, is_shared=self.noise == "shared")
 
     def rows_of(self, design: np.ndarray, y: np.ndarray, terms: np.ndarray) -> Rows:
-        (counts,), (distinct, codes) = super().rows_of(design, y, terms), np.unique_inverse(y)
-        return count_rows.NegativeBinomialRows(counts, distinct[None].copy(), codes[None].copy())  # type: ignore[return-value]
+        counts, (distinct, codes) = super().rows_of(design, y, terms).counts, np.unique_inverse(y)
+        return count_rows.NegativeBinomialRows(counts, distinct[None].copy(), codes[None].copy())
 
     def m_step(self, params: Arrays, stats: CountStats, priors: Sequence) -> Arrays:
         slope, bend = stats.tails[..., None]
@@ -280,7 +280,7 @@ class BinomialLines(PoissonLines):
     def rows_of(self, design: np.ndarray, y: np.ndarray, terms: np.ndarray) -> Rows:
         y, trials = y[None].copy(), terms[:, -1][None].copy()
         ways = -np.log1p(trials) - special.betaln(y + 1, trials - y + 1)
-        return count_rows.BinomialRows(Counts(design, y, trials, ways), self.location)  # type: ignore[return-value]
+        return count_rows.BinomialRows(Counts(design, y, trials, ways), self.location)
 
     def working(self, rows: Rows) -> line_moves.Points:
         design, y = super().working(rows)

@@ -36,7 +36,7 @@ def rising(shape: np.ndarray, count: np.ndarray) -> Arrays:
 
 
 def rising_bend(shape: np.ndarray, count: np.ndarray) -> np.ndarray:
-    above, below = (rising(shape * np.exp(side * _NUDGE), count)[1] for side in (1, -1))
+    above, below = rising(np.multiply.outer(np.exp([_NUDGE, -_NUDGE]), shape), count)[1]
     return (above - below) / (2 * _NUDGE)
 
 
@@ -77,7 +77,7 @@ def nu_prior(size: int) -> Shape:
 
 @portable
 def student(squares: np.ndarray, nu: np.ndarray) -> Arrays:
-    """For z² (R, n) and nu (R,): the log density of z, its slope, and its weight in a normal fit."""
+    """For z² (R, n) and nu (R,): z's log density, its slope, and z's weight in a normal fit."""
     shape, half = nu.reshape(-1, 1) / 2, np.full((1, 1), 0.5)
     (value, slope), found = rising(shape, half), falling(shape, half, squares / 2)
     log_density = fast.add_column(found[0], value.ravel() + _LOG_NORMALISER)

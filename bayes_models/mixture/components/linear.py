@@ -1,4 +1,4 @@
-"""A normal response whose mean is a linear predictor (PRML 14.5.1), and one with Student's tails."""
+"""A normal response whose mean is a linear predictor (PRML 14.5.1), and a Student's."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -27,6 +27,7 @@ from bayes_models.priors.positive import LEAST_VARIANCE, Precision
 from bayes_models.support.aliases import Rng, Tensor
 
 type Lines = Fitted[LineStats]
+type Rows = LineRows | StudentRows
 
 # Long, narrow tables repay a compile, once; on wide ones BLAS does the work either way.
 _LONG, _NARROW = 50_000, 16
@@ -35,7 +36,7 @@ _REACH, _LOG_SHRINK = (0.3, 2), (-3, 0)
 
 
 @dataclass(frozen=True)
-class Linear(Regression[LineRows, LineStats]):
+class Linear(Regression[Rows, LineStats]):
     """While ``is_floored``, no sigma is below the least that the ``ties`` can show."""
 
     fitted_noise: float = 1.0
@@ -81,7 +82,7 @@ class Linear(Regression[LineRows, LineStats]):
         terms = self.terms_of(chunk)
         return Cells(read_y(chunk), terms)
 
-    def rows_of(self, design: np.ndarray, y: np.ndarray, terms: np.ndarray) -> LineRows:
+    def rows_of(self, design: np.ndarray, y: np.ndarray, terms: np.ndarray) -> Rows:
         return LineRows(design, (y - self.location) / self.scale, float(np.log(self.scale)))
 
     def m_step(self, params: Arrays, stats: LineStats, priors: Sequence) -> Arrays:
@@ -118,7 +119,7 @@ class Linear(Regression[LineRows, LineStats]):
     def equation(self, line: str, each: str) -> str:
         return f"Normal({line}, sigma{each})"
 
-    def informed(self, sample: Data, blocks: Blocks[Weighted[LineRows]], gate: Gate) -> Self:
+    def informed(self, sample: Data, blocks: Blocks[Weighted[Rows]], gate: Gate) -> Self:
         return replace(self, ties=Ties.of(sample.values[:, 0], sample.weights))
 
     def curvatures(self, fitted: Lines) -> np.ndarray:
@@ -143,12 +144,12 @@ class Linear(Regression[LineRows, LineStats]):
     def repays_compiling(self) -> bool:
         return self.n_rows >= _LONG and self.width <= _NARROW
 
-    def working(self, rows: LineRows) -> line_moves.Points:
+    def working(self, rows: Rows) -> line_moves.Points:
         return line_moves.Points(rows.design, rows.y)
 
-    def own_moves(self, params: Arrays, among: Among[LineRows], rng: Rng) -> list[Arrays]:
-        among = among._replace(rows=self.working(among.rows))  # type: ignore[arg-type]
-        moved = line_moves.paired_anew(*params[:2], among, self.predictors, rng)  # type: ignore[call-arg, arg-type]
+    def own_moves(self, params: Arrays, among: Among[Rows], rng: Rng) -> list[Arrays]:
+        points = Among(self.working(among.rows), among.weights, among.log_rest)
+        moved = line_moves.paired_anew(params[0], params[1], points, self.predictors, rng)
         return [(coef, *params[1:]) for coef in moved]
 
     def influence(self, cells: Cells) -> np.ndarray:
@@ -156,22 +157,22 @@ class Linear(Regression[LineRows, LineStats]):
         terms = self.predictors.standardised(cells.terms)
         return (np.einsum("np,np->n", terms, terms) + y**2) / self.width
 
-    def trust(self, rows: LineRows) -> np.ndarray:
+    def trust(self, rows: Rows) -> np.ndarray:
         return taper(np.abs(np.vstack([rows.design, rows.y]))) ** 2
 
     def guarded(self) -> Self:
         is_own = self.prior.noise is not None or self.parameters[1].prior.keeps_from_zero()
         return replace(self, is_floored=self.ties is not None and not is_own)
 
-    def released(self, fitted: Lines, limit: Callable[[Self], Lines]) -> Self:
-        def under(floors: np.ndarray) -> Self:
-            return replace(self, is_floored=bool(floors[0]))
+    def _floored(self, floors: np.ndarray) -> Self:
+        return replace(self, is_floored=bool(floors[0]))
 
+    def released(self, fitted: Lines, limit: Callable[[Self], Lines]) -> Self:
         def ends(floors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            params, stats = limit(under(floors))
+            params, stats = limit(self._floored(floors))
             return params[1], stats.sizes[:, None]
 
-        return under(self._noise.floors_needed(fitted.params[1], ends))
+        return self._floored(self._noise.floors_needed(fitted.params[1], ends))
 
     def is_degenerate(self, fitted: Lines) -> bool:
         return self._noise.is_degenerate(fitted.params[1], fitted.stats.sizes[:, None])
@@ -212,8 +213,8 @@ class StudentLinear(Linear):
     def first_guess(self, flat: Arrays) -> Arrays:
         return flat[0], np.ones_like(flat[1]), np.full_like(flat[2], gamma_mixed.FIRST_NU)
 
-    def rows_of(self, design: np.ndarray, y: np.ndarray, terms: np.ndarray) -> LineRows:
-        return StudentRows(*super().rows_of(design, y, terms))  # type: ignore[return-value]
+    def rows_of(self, design: np.ndarray, y: np.ndarray, terms: np.ndarray) -> Rows:
+        return StudentRows(*super().rows_of(design, y, terms))
 
     def m_step(self, params: Arrays, stats: LineStats, priors: Sequence) -> Arrays:
         slope, bend = stats.tails[..., None]

@@ -12,7 +12,7 @@ from bayes_models.numerics.portable import portable
 
 
 class Sums(NamedTuple):
-    """Each is (K, D), over the observed cells. ``weights`` are ``sizes``, unless tails are heavy."""
+    """Each is (K, D), over observed cells. ``weights`` are ``sizes``, unless tails are heavy."""
 
     sizes: np.ndarray
     weights: np.ndarray
@@ -54,50 +54,53 @@ class Powers(NamedTuple):
 
 @portable
 class Deviations(NamedTuple):
-    """Class by class: for Student's tails, and for values so far out that x² loses digits."""
+    """For Student's tails, and for values so far out that x² loses digits. What is worked out for
+    each cell has the shape (K * D, n)."""
 
     matrix: np.ndarray  # (D, n), zero where missing
     seen: np.ndarray
     log_scales: np.ndarray
 
-    def cells(self, params: Arrays, k: int) -> Arrays:
-        """For class k: offsets, z², and the log density of z with its slope and weight."""
-        offsets = fast.add_column(self.matrix.copy(), -params[0][k])
-        squares = fast.scaled_squares(offsets, 1 / params[1][k], np.zeros(len(offsets)))
-        if len(params) > 2:
-            logs, slope, weight = gamma_mixed.student(squares, params[-1][k])
-            return offsets, squares, logs, slope, weight
-        return offsets, squares, -0.5 * (squares + np.log(2 * np.pi)), self.seen, self.seen
-
     def log_density(self, params: Arrays) -> tuple[np.ndarray, tuple]:
+        size, variance = len(self.seen), params[1].ravel()
+        offsets = fast.add_column(fast.stacked(self.matrix, len(params[0])), -params[0].ravel())
+        squares = fast.scaled_squares(offsets, 1 / variance, 0 * variance)
+        if len(params) > 2:
+            found = gamma_mixed.student(squares, params[-1].ravel())
+        else:
+            found = -0.5 * (squares + np.log(2 * np.pi)), 0 * squares, 0 * squares + 1
         total = (-0.5 * np.log(params[1]) - self.log_scales) @ self.seen
-        found = [self.cells(params, k) for k in range(len(total))]
         for k in range(len(total)):
-            total[k] += fast.column_dots(found[k][2], self.seen)
-        return total, (params, found)
+            total[k] += fast.column_dots(found[0][k * size : (k + 1) * size], self.seen)
+        return total, (params, offsets, squares, found)
 
-    def sums(self, weighted: np.ndarray, found: list[Arrays]) -> Sums:
-        totals = np.zeros((5, len(weighted), len(self.seen)))
+    def counts(self, weighted: np.ndarray) -> np.ndarray:
+        counts, size = np.empty((len(weighted) * len(self.seen), weighted.shape[1])), len(self.seen)
         for k in range(len(weighted)):
-            offsets, _, _, slope, weight = found[k]
-            counts = fast.scale_columns(self.seen, weighted[k])
-            totals[3, k] = fast.row_dots(counts, slope)
-            pulls = fast.multiply_into(counts, weight)
-            totals[0, k] = fast.row_sums(pulls)
-            totals[1, k] = fast.row_sums(fast.multiply_into(pulls, offsets))
-            totals[2, k] = fast.row_dots(pulls, offsets)
-        return Sums(weighted @ self.seen.T, totals[0], totals[1], totals[2], totals[3:])
+            counts[k * size : (k + 1) * size] = fast.scale_columns(self.seen, weighted[k])
+        return counts
+
+    def sums(self, counts: np.ndarray, kept: tuple) -> Sums:
+        _, offsets, _, (_, slope, weight) = kept
+        totals = np.zeros((6, len(counts)))
+        totals[0], totals[4] = fast.row_sums(counts), fast.row_dots(counts, slope)
+        pulls = fast.multiply_into(counts.copy(), weight)
+        totals[1] = fast.row_sums(pulls)
+        totals[2] = fast.row_sums(fast.multiply_into(pulls, offsets))
+        totals[3] = fast.row_dots(pulls, offsets)
+        own = totals.reshape(6, -1, len(self.seen))
+        return Sums(own[0], own[1], own[2], own[3], own[4:])
 
     def statistics(self, weighted: np.ndarray, kept: tuple) -> Sums:
-        (params, found), sums = kept, self.sums(weighted, kept[1])
+        params, _, squares, found = kept
+        sums = self.sums(counts := self.counts(weighted), kept)
         if len(params) == 2:
             return sums._replace(tails=np.zeros((0, 0, 0)))
-        for k, (_, squares, *student) in enumerate(found):
-            bends = gamma_mixed.student_bend(squares, params[2][k], tuple(student))
-            sums.tails[1, k] = (bends * self.seen) @ weighted[k]
+        bends = gamma_mixed.student_bend(squares, params[2].ravel(), found)
+        sums.tails[1] = fast.row_dots(bends, counts).reshape(params[2].shape)
         return sums
 
     def slopes(self, params: Arrays, weighted: np.ndarray, kept: tuple) -> list[np.ndarray]:
-        sums = self.sums(weighted, kept[1])
+        sums = self.sums(self.counts(weighted), kept)
         of_mean, of_variance = _slopes(sums, params[1])
         return [of_mean, of_variance, sums.tails[0] / params[-1]][: len(params)]

@@ -76,9 +76,17 @@ class Gaussian(Component[Rows, Sums]):
             )
         scale = np.minimum(bulk.scale, sd)
         spread = np.hypot(sd, moments.mean - bulk.center) / scale
-        units = (tuple(each.tolist()) for each in (bulk.center, scale, spread))
-        blank = (1.0,) * len(names), (None,) * len(names), (False,) * len(names)
-        return cls(columns, *units, noise, *blank, far.notes(names, source.n_rows))  # type: ignore[call-arg, arg-type]
+        return cls(
+            columns,
+            center=tuple(bulk.center.tolist()),
+            scale=tuple(scale.tolist()),
+            spread=tuple(spread.tolist()),
+            noise=noise,
+            fitted_noise=(1.0,) * len(names),
+            ties=(None,) * len(names),
+            is_floored=(False,) * len(names),
+            wild_cells=far.notes(names, source.n_rows),
+        )
 
     @cached_property
     def _units(self) -> tuple[np.ndarray, np.ndarray]:
@@ -124,7 +132,7 @@ class Gaussian(Component[Rows, Sums]):
 
     def agreement(self, draws: Arrays, fitted: Profiles) -> np.ndarray:
         def of_class(k: int) -> np.ndarray:
-            own = Sums(*(each[k] for each in fitted.stats[:4]), fitted.stats.tails)  # type: ignore[call-arg]
+            own = Sums._make([*(each[k] for each in fitted.stats[:4]), fitted.stats.tails])
             squares = _squares_after(own, draws[0] - fitted.params[0][k])
             return -0.5 * (squares / draws[1] + own.sizes * np.log(draws[1])).sum(axis=-1)
 
@@ -193,15 +201,15 @@ class Gaussian(Component[Rows, Sums]):
         is_own = self.parameters[1].prior.keeps_from_zero()
         return replace(self, is_floored=tuple(bool(each) and not is_own for each in self.ties))
 
-    def released(self, fitted: Profiles, limit: Callable[[Self], Profiles]) -> Self:
-        def under(floors: np.ndarray) -> Self:
-            return replace(self, is_floored=tuple(floors.tolist()))
+    def _floored(self, floors: np.ndarray) -> Self:
+        return replace(self, is_floored=tuple(floors.tolist()))
 
+    def released(self, fitted: Profiles, limit: Callable[[Self], Profiles]) -> Self:
         def ends(floors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            params, stats = limit(under(floors))
+            params, stats = limit(self._floored(floors))
             return params[1] * (params[1] > _LEAST_VARIANCE), stats.sizes
 
-        return under(self._noise.floors_needed(fitted.params[1], ends))
+        return self._floored(self._noise.floors_needed(fitted.params[1], ends))
 
     def _collapsed(self, fitted: Profiles) -> np.ndarray:
         return fitted.params[1] <= _LEAST_VARIANCE

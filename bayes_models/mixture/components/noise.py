@@ -16,7 +16,7 @@ _COLLAPSED_ON_FEW, _COLLAPSED_ON_TIES, _COLLAPSED = 1e-2, 1e-6, 1e-12
 
 @dataclass(frozen=True)
 class Noise:
-    """Of D outcomes, each divided by its ``scale``, whose means have ``width`` parameters. Where one
+    """Of D outcomes, each divided by its ``scale``, whose means have ``width`` parameters. If one
     ``is_floored``, no sigma is below the least that its ``ties`` can show. Arrays are (K, D)."""
 
     ties: Sequence[Ties | None]

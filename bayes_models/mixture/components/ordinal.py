@@ -1,7 +1,7 @@
 """Ordered items: logit P(level ≤ j) = cutpoints[item, j] - shift[class, item] (McCullagh 1980).
 
-The cutpoints are held as the shares of the levels at a shift of zero. With t = exp(shift), a level's
-probability is then share * t / (lower * upper), where lower = before + t * (share + after) and
+The cutpoints are held as the shares of the levels at a shift of zero. With t = exp(shift), a level
+has the probability share * t / (lower * upper), where lower = before + t * (share + after) and
 upper = before + share + t * after, for the shares before and after it. No digits cancel in that.
 """
 
@@ -95,7 +95,7 @@ class Ordinal(Categorical):
         return np.tile(self._shares, (len(flat[0]), 1)), flat[1]
 
     def m_step(self, params: Arrays, stats: np.ndarray, priors: Sequence) -> Arrays:
-        """One of Newton's for each item. Its shares' prior acts as one more class, never shifted."""
+        """One of Newton's for each item. Its shares' prior is one more class, never shifted."""
         prior, n_classes = self.parameters[0].prior, len(stats)
         # After a jump, classes may come from optima with other cutpoints.
         own = prior.to_user(np.maximum(params[0], _LEAST_SHARE))

@@ -1,5 +1,5 @@
-"""Columns of any distribution whose log density has a slope. It is worked out once for each distinct
-value of a column, and the M step is one of Newton's."""
+"""Columns of any distribution whose log density has a slope. It is worked out once for each
+distinct value of a column, and the M step is one of Newton's."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -46,7 +46,7 @@ class Curvatures(NamedTuple):
 
 @portable
 class Table(NamedTuple):
-    """Each run of ``values`` between ``bounds`` is a column's, after a stand-in for missing cells."""
+    """Each run of ``values`` between ``bounds`` is a column's, after a stand-in for its holes."""
 
     density: Density
     values: np.ndarray  # (1, U)
