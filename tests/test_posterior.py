@@ -158,12 +158,14 @@ def test_a_short_run_and_overlapping_components_fail(tone):
     assert "Labels are unsure" in str(caught[-1].message)
 
 
-def test_counts_give_the_posterior_and_loo_of_the_expanded_table(carcinoma, carcinoma_posterior):
+def test_counts_give_the_posterior_and_loo_of_the_expanded_table(carcinoma):
+    """The elpd of 8,000 draws a chain varies by 0.06 from seed to seed, and of 1,000 by 0.2."""
     counted = carcinoma.value_counts().reset_index()
     model = bm.BernoulliMixture(3, random_state=1, progressbar=False)
-    post = model.sample_posterior(counted.drop(columns="count"), sample_weight=counted["count"])
-    assert_agree(post, carcinoma_posterior)
-    ours, theirs = post.loo(), carcinoma_posterior.loo()
+    expanded = model.sample_posterior(carcinoma, draws=8000, random_state=0)
+    post = model.sample_posterior(counted.iloc[:, :-1], sample_weight=counted["count"], draws=8000)
+    assert_agree(post, expanded)
+    ours, theirs = post.loo(), expanded.loo()
     assert (ours.elpd, ours.se, ours.n_data_points) == pytest.approx(
         (theirs.elpd, theirs.se, 118), abs=0.6
     )

@@ -253,9 +253,11 @@ class Predictors:
         return self.standardised(terms) * np.array(self.term_scale) + np.array(self.term_center)
 
     def axis(self) -> int | None:
-        """The column to plot against: the first numeric one that varies."""
-        varying = (p for p, levels in enumerate(self.levels) if not levels and self.scale[p] > 0)
-        return next(varying, None)
+        """The column to plot against: the first numeric one that varies, in any formula's order."""
+        varying = [p for p, levels in enumerate(self.levels) if not levels and self.scale[p] > 0]
+        if self.formula:
+            varying.sort(key=lambda p: " ".join(self.owners).find(self.columns.names[p]))
+        return next(iter(varying), None)
 
     def values_on_axis(self, terms: np.ndarray, position: int) -> np.ndarray:
         """A column in the user's units (or as level numbers), read back from its terms."""

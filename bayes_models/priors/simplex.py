@@ -85,7 +85,7 @@ class Dirichlet(ParameterPrior):
         return n_rows * (special.gammaln(totals) - of_levels)[self.is_dirichlet].sum()
 
     def at_edge(self, value: np.ndarray) -> np.ndarray:
-        return np.minimum(value, 1 - value) < EDGE
+        return self.to_user(np.minimum(value, 1 - value)) < EDGE
 
     def defaults(self, labels: Sequence[str]) -> list[tuple[str, str]]:
         name, is_stated = labels[0].partition("[")[0], self.entries_of(self.stated, len(labels))

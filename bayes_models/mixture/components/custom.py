@@ -15,10 +15,17 @@ from bayes_models.inputs.response import read_measurements
 from bayes_models.inputs.source import Source, rows_per_block
 from bayes_models.inputs.table import Columns
 from bayes_models.mixture.component import cellwise_logp, describe_columns
-from bayes_models.mixture.components.tabulated import POSITIVE, REAL, SHARE, Density, Tabulated
+from bayes_models.mixture.components.tabulated import (
+    POSITIVE,
+    REAL,
+    SHARE,
+    Curvatures,
+    Density,
+    Tabulated,
+)
 from bayes_models.mixture.equations import Arrays
 from bayes_models.mixture.gate import Gate
-from bayes_models.mixture.part import Parameter
+from bayes_models.mixture.part import Fitted, Parameter
 from bayes_models.mixture.statistics import quantiles, rootograms
 from bayes_models.priors.base import ParameterPrior
 from bayes_models.priors.distribution import Distribution
@@ -31,6 +38,7 @@ from bayes_models.support.aliases import Rng, Tensor
 if TYPE_CHECKING:
     from bayes_models.priors.likelihoods import Likelihood
 
+_NEAR = 8.0  # in sds given the classes, which are well under the posterior's
 _OFF_CENTRE = 0.987  # of a prior's median, which may be a special value such as an alpha of 1
 
 
@@ -70,12 +78,12 @@ class Custom(Tabulated):
 
     @cached_property
     def _laws(self) -> np.ndarray:
-        """For each parameter's prior: its lower and upper bound, median and spread."""
+        """For each parameter's prior: its lower and upper bound, median, spread and mode."""
         from bayes_models.priors.laws import law_of
 
         first = np.zeros(1, int)
         laws = (law_of(Statement(*each, first, first, 1)) for each in self._own_priors)
-        return np.hstack([[law.lower, law.upper, law.median, law.spread] for law in laws])
+        return np.hstack([[a.lower, a.upper, a.median, a.spread, a.mode] for a in laws])
 
     @property
     def density(self) -> Density:
@@ -100,15 +108,16 @@ class Custom(Tabulated):
 
     def declare(self) -> tuple[Parameter, ...]:
         names, ones = self.columns.names, np.ones(len(self.sds))
-        unstated: dict[int, ParameterPrior] = {
-            REAL: Normals(0 * ones, ones, 0 * ones, ones),
-            POSITIVE: Gamma(ones, ones),
-            SHARE: Beta(ones.repeat(2), 2 * np.arange(len(ones) + 1)),
-        }
-        pairs = zip(self._own_priors, self.ranges, strict=True)
-        return tuple(
-            Parameter(name, unstated[kind], self.label, names) for (name, _), kind in pairs
-        )
+
+        def unstated(kind: int, median: float) -> ParameterPrior:
+            if kind == SHARE:
+                return Beta(ones.repeat(2), 2 * np.arange(len(ones) + 1))
+            if kind == POSITIVE:
+                return Gamma(ones, ones / median)
+            return Normals(0 * ones, ones, 0 * ones, ones)
+
+        each = zip(self._own_priors, self.ranges, self._laws[2], strict=True)
+        return tuple(Parameter(name, unstated(*own), self.label, names) for (name, _), *own in each)
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -118,13 +127,41 @@ class Custom(Tabulated):
 
     @cached_property
     def _typical(self) -> np.ndarray:
-        lower, upper, median, _ = self._laws
+        lower, upper, median = self._laws[:3]
         return (
             np.where(
                 (_OFF_CENTRE * median > lower) & (_OFF_CENTRE * median < upper), _OFF_CENTRE, 1
             )
             * median
         )
+
+    @cached_property
+    def _is_angle(self) -> np.ndarray:
+        """For each parameter. Von Mises' is PyMC's one distribution on a circle."""
+        is_mean = np.array([name == "mu" for name in self.distribution.priors])
+        return is_mean & (self.ranges == REAL) & (self.distribution.name == "VonMises")
+
+    @cached_property
+    def _centres(self) -> np.ndarray:
+        lower, upper, median, _, mode = self._laws
+        is_bounded = np.isfinite(upper - lower)
+        middle = np.where(is_bounded, [lower, upper], 0).mean(axis=0)
+        return np.where(is_bounded, middle, np.where(np.isnan(mode), median, mode))
+
+    def wrapped(self, theta: np.ndarray, around: np.ndarray | None = None) -> np.ndarray:
+        turns = np.round((theta - (self._centres if around is None else around)) / (2 * np.pi))
+        return theta - 2 * np.pi * turns * self._is_angle
+
+    def notes(self, fitted: Fitted[Curvatures]) -> list[str]:
+        """A sampler cannot cross the cut that a bounded prior makes in the circle."""
+        values, (lower, upper) = np.moveaxis(self.arguments(fitted.params), 0, -1), self._laws[:2]
+        room = np.minimum(values - lower, upper - values).clip(max=2 * np.pi)
+        squares = room**2 * fitted.stats.curvature.diagonal(axis1=2, axis2=3)
+        return [
+            f"The direction of class {k} in {self.columns.names[d]!r} lies near a bound of its "
+            "prior, which would cut its posterior short. Give mu a wide Normal prior."
+            for k, d, _ in np.argwhere(self._is_angle & (room < 1) & (squares < _NEAR**2))[:1]
+        ]
 
     def first_guess(self, flat: Arrays) -> Arrays:
         return self.held(self._typical[:, None, None] * np.ones((len(flat[0]), len(self.sds))))

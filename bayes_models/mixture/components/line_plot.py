@@ -39,7 +39,7 @@ def plot_lines(scene: Scene, predictors: Predictors, response: Response) -> Figu
     by_level = predictors.formula and any(
         predictors.levels[:position] + predictors.levels[position + 1 :]
     )
-    held = "\nother predictors at their means" + " or first levels" * bool(by_level)
+    held = "\nothers at means or first levels" if by_level else "\nother predictors at their means"
     ax.set_ylabel(plain(name, 44) + held * (len(predictors.columns.names) > 1))
     if scene.cells is not None:
         terms, shares = np.asarray(scene.cells.terms), scene.responsibilities()

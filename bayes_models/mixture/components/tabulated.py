@@ -141,6 +141,10 @@ class Tabulated(Component[Table, Curvatures]):
     def real_sizes(self) -> np.ndarray:
         return np.ones((len(self.ranges), len(self.outcomes)))
 
+    def wrapped(self, theta: np.ndarray, around: np.ndarray | None = None) -> np.ndarray:
+        """Coordinates (..., M), with any angle within half a turn of its prior's or ``around``."""
+        return theta
+
     def arguments(self, params: Sequence[np.ndarray]) -> np.ndarray:
         """As one array (M, ..., K, D)."""
         pairs = zip(params, self.ranges, strict=True)
@@ -188,7 +192,7 @@ class Tabulated(Component[Table, Curvatures]):
             total = np.where(is_held[..., None], eye, curvature)
             step = np.linalg.solve(total, np.where(is_held, wanted, slope)[..., None])[..., 0]
             longest = np.abs(step * (self.ranges != REAL)).max(axis=-1, keepdims=True)
-            goal = theta + step / np.maximum(longest / _LONGEST_STEP, 1)
+            goal = self.wrapped(theta + step / np.maximum(longest / _LONGEST_STEP, 1))
             free = [prior.unpack(goal[..., m].ravel()) for m, prior in enumerate(priors)]
             moved = tuple(
                 prior.clip(value, value) for prior, value in zip(priors, free, strict=True)
@@ -212,14 +216,10 @@ class Tabulated(Component[Table, Curvatures]):
         return np.stack([maps[kind](value) for value, kind in pairs], axis=-1).clip(-1e100, 1e100)
 
     def agreement(self, draws: Arrays, fitted: Fitted[Curvatures]) -> np.ndarray:
-        theta, by_class = self._coordinates(draws), []
-        for own, curvature in zip(
-            self._coordinates(fitted.params), self._information(fitted.stats), strict=True
-        ):
-            by_class.append(
-                -0.5 * np.einsum("sjdm,dmn,sjdn->sj", theta - own, curvature, theta - own)
-            )
-        return np.stack(by_class, axis=1)
+        theta, information = self._coordinates(draws), self._information(fitted.stats)
+        gaps = (self.wrapped(theta, own) - own for own in self._coordinates(fitted.params))
+        pairs = zip(gaps, information, strict=True)
+        return -0.5 * np.stack([np.einsum("sjdm,dmn,sjdn->sj", a, b, a) for a, b in pairs], axis=1)
 
     def _sds(self, stats: Curvatures) -> np.ndarray:
         """What one row leaves of each coordinate (M, K, D), if the others are known."""
@@ -243,7 +243,8 @@ class Tabulated(Component[Table, Curvatures]):
         priors = [each.prior.under("map", len(pooled[0])) for each in self.parameters]
         for _ in by_gate:
             changes = rng.normal(0, reach * rng.uniform(*_REACH), arguments.shape)
-            start = self.held(np.array(list(map(_moved, arguments, changes, self.ranges))))
+            moved = np.stack(list(map(_moved, arguments, changes, self.ranges)), axis=-1)
+            start = self.held(np.moveaxis(self.wrapped(moved), -1, 0))
             yield tuple(
                 prior.clip(value, value) for prior, value in zip(priors, start, strict=True)
             )
