@@ -89,7 +89,7 @@ class Mixture(LatentClasses[ClassPosterior]):
         declared = declared_families(self.family, X := source.header.X)
         for each in declared.values():
             if not isinstance(each, Distribution):
-                check_choice("A family that is no bm.Distribution", each, FAMILIES)
+                check_choice("family, unless it is a bm.Distribution,", each, FAMILIES)
         families, found = learn_families(source, declared)
         if "ordinal" in families.values():  # one level has no order
             alone = (name for name in found if len(found[name].cells) < 2)

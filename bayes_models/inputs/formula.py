@@ -25,9 +25,9 @@ _KEYWORDS |= {"raw", "include_intercept", "ddof", "base", "reference", "contrast
 _ARITHMETIC = ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow
 _BESIDE_Y = ("offset", "trials")
 _MOST_CHARACTERS, _MOST_TERMS, _MOST_DEGREES_OF_FREEDOM = 5000, 2000, 100
-# Text in quotes, or else a name with full stops in it, as R's columns have.
+# Text in quotes; or else, as R has them, a name with full stops in it or the sign of a power.
 _DOTTED = re.compile(
-    r"""(`[^`]*`|"[^"]*"|'[^']*')|(?<![\w.])([^\W\d]\w*(?:\.\w+)+)(?![\w.]|\s*\()"""
+    r"""(`[^`]*`|"[^"]*"|'[^']*')|(?<![\w.])([^\W\d]\w*(?:\.\w+)+)(?![\w.]|\s*\()|\^"""
 )
 
 
@@ -56,13 +56,15 @@ def read_formula(text: object, available: Sequence[str]) -> Formula:
             f"characters, not {text!r:.60}."
         )
     try:
-        return _read(_DOTTED.sub(_quoted, text), tuple(available))
+        return _read(_DOTTED.sub(_respelt, text), tuple(available))
     except (FormulaicError, SyntaxError, ValueError, RecursionError) as error:
         cause = str(error).splitlines()[0].rstrip(".")
         raise ValueError(f"The formula {text!r} cannot be used: {cause}.") from None
 
 
-def _quoted(found: re.Match[str]) -> str:
+def _respelt(found: re.Match[str]) -> str:
+    if found[0] == "^":
+        return "**"
     return found[0] if found[1] or found[2].startswith("contr.") else f"`{found[2]}`"
 
 
@@ -77,6 +79,9 @@ def _read(text: str, available: tuple[str, ...]) -> Formula:
     factors = {name for name, how in uses if how == "factor"}
     if twice := factors & {name for name, how in uses if how != "factor"}:
         raise ValueError(f"it has {listing(sorted(twice))} both within C() and outside it")
+    called = {name for term in terms for name in re.findall(r"(\w+)\(", str(term))}
+    if clashes := called & {name for name, _ in uses}:
+        raise ValueError(f"{listing(sorted(clashes))} is both a function and a column. Rename it")
     place = {name: at for at, name in enumerate(available)}
     columns = sorted({name for name, _ in uses}, key=lambda name: (place.get(name, -1), name))
     if len({re.sub(r"\W", "_", name) for name in columns}) < len(columns):
@@ -91,7 +96,9 @@ def _most_terms(node: ASTNode | Token | None, n_columns: int) -> float:
     if not isinstance(node, ASTNode):
         return 1
     sizes, symbol = [_most_terms(each, n_columns) for each in node.args], node.operator.symbol
-    if symbol in ("**", "^"):
+    if symbol == "**":
+        if not isinstance(node.args[0], ASTNode):
+            raise ValueError(f"write a power as I({node.args[0]} ** {node.args[1]}), or with poly")
         return min(max(sizes[0], 2), 1e9) ** min(float(str(node.args[1])), 30)
     if symbol in ("*", ":", "/", "in"):
         return sizes[0] * sizes[1] + sum(sizes)

@@ -1,22 +1,36 @@
 """A checked formula's values on some rows. Importing this module imports formulaic."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from math import prod
 
 import formulaic
 import numpy as np
 import pandas as pd
 from formulaic.errors import FormulaicError
+from formulaic.parser.types import Term
 from formulaic.transforms import TRANSFORMS
-from formulaic.utils.stateful_transforms import stateful_eval
+from formulaic.utils.stateful_transforms import stateful_eval, stateful_transform
 
 from bayes_models.inputs.data import Given
 from bayes_models.inputs.formula import OF_NUMBERS, Derived, read_formula
 from bayes_models.inputs.table import Columns, TableLike, as_table, columns_of
 
-_OF_NUMBERS = {name: getattr(np, name) for name in OF_NUMBERS}
+
+def _with_defaults(name: str, **defaults: str) -> Callable:
+    @stateful_transform
+    def transform(x: object, *given: object, _state: dict, **options: object) -> object:
+        return TRANSFORMS[name](x, *given, _state=_state, **defaults | options)
+
+    return transform
+
+
+# As in R, a spline goes on beyond the rows that it was fitted to, and leaves the intercept its own.
+_FUNCTIONS = {name: getattr(np, name) for name in OF_NUMBERS}
+_FUNCTIONS |= {name: _with_defaults(name, constraints="center") for name in ("cr", "cc")}
+_FUNCTIONS |= {"bs": _with_defaults("bs", extrapolation="extend")}
 
 
 @contextmanager
@@ -30,24 +44,33 @@ def _named_errors(text: str) -> Iterator[None]:
 
 
 def _matrix(
-    text: str, numbers: np.ndarray, levels: Mapping[str, Sequence], state: dict
+    text: str,
+    numbers: np.ndarray,
+    levels: Mapping[str, Sequence],
+    state: dict,
+    terms: Sequence[Term] = (),
 ) -> formulaic.ModelMatrix:
     """``numbers`` has a column for each of ``levels``, with level numbers standing for text."""
     columns = {
         name: pd.Categorical.from_codes(column.astype(int), pd.Index(own)) if own else column
         for (name, own), column in zip(levels.items(), numbers.T, strict=True)
     }
-    terms = formulaic.Formula(["1", *read_formula(text, list(levels)).terms])
-    spec = formulaic.ModelSpec(terms, na_action="ignore", output="numpy", transform_state=state)
+    whole = formulaic.Formula(["1", *(terms or read_formula(text, list(levels)).terms)])
+    spec = formulaic.ModelSpec(whole, na_action="ignore", output="numpy", transform_state=state)
     with _named_errors(text):
-        return spec.get_model_matrix(pd.DataFrame(columns, range(len(numbers))), _OF_NUMBERS)
+        return spec.get_model_matrix(pd.DataFrame(columns, range(len(numbers))), _FUNCTIONS)
 
 
 def learn_terms(
-    text: str, numbers: np.ndarray, levels: Mapping[str, Sequence]
+    text: str, numbers: np.ndarray, levels: Mapping[str, Sequence], check: Callable[[int], None]
 ) -> tuple[tuple[str, ...], tuple[str, ...], str]:
-    """The name of each coefficient, the term that it belongs to, and any knots as JSON."""
-    spec = _matrix(text, numbers, levels, {}).model_spec
+    """The name of each coefficient, the term that it belongs to, and any knots as JSON. ``check``
+    gets about the number of coefficients, before any product is formed."""
+    terms = read_formula(text, list(levels)).terms
+    alone = {factor: Term([factor]) for term in terms for factor in term.factors}
+    spec = _matrix(text, numbers, levels, {}, list(alone.values())).model_spec
+    check(sum(prod(len(spec.term_indices[alone[a]]) for a in term.factors) for term in terms))
+    spec = _matrix(text, numbers[:1], levels, spec.transform_state).model_spec
     owners = tuple(
         ":".join(factor.expr for factor in term.factors)
         for term, own in spec.term_indices.items()
@@ -98,7 +121,7 @@ def _derived_column(own: Derived, X: TableLike) -> pd.Series:
     if not own.code:
         return table.column(0).rename(own.name)
     numbers = table.numbers()
-    known = {**TRANSFORMS, **_OF_NUMBERS, **dict(zip(own.columns, numbers.T, strict=True))}
+    known = {**TRANSFORMS, **_FUNCTIONS, **dict(zip(own.columns, numbers.T, strict=True))}
     with _named_errors(own.code):
         values = np.asarray(stateful_eval(own.code, known, None, None, None), float)
     is_missing = np.isnan(numbers).any(axis=1)

@@ -145,7 +145,7 @@ class Predictors:
         drawn = draw_rows(source, coded, _KNOT_ROWS, size)
         rows = ((drawn.weights.sum() <= _KNOT_ROWS and drawn.expanded()) or drawn).values
         rows = rows if np.array_equal(ends(rows), limits) else np.vstack([rows, limits])
-        found = learn_terms(text, rows[:, 1:], self._levels_by_name)
+        found = learn_terms(text, rows[:, 1:], self._levels_by_name, _require_room)
         return Expansion(text, *found, tuple(map(tuple, limits.T[1:].tolist())))
 
     def _named_by(self, wanted: Sequence[str]) -> np.ndarray:

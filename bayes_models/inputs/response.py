@@ -1,5 +1,6 @@
-"""What a fit learns about y before it starts: its scale, its wild values and its ties."""
+"""What a fit learns about an outcome before it starts: its scale, its wild values and its ties."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -8,9 +9,9 @@ import numpy as np
 
 from bayes_models.inputs.bulk import Bulk, FarCells, taper
 from bayes_models.inputs.data import Chunk
-from bayes_models.inputs.moments import Moments
-from bayes_models.inputs.source import CACHED_CELLS, Source
-from bayes_models.inputs.table import Table
+from bayes_models.inputs.moments import Moments, refuse_empty
+from bayes_models.inputs.source import CACHED_CELLS, Source, rows_per_block
+from bayes_models.inputs.table import Columns, Table
 from bayes_models.numerics.tuples import merge_each
 
 _HEAVY_SHARE, _HEAVY_ROWS = 0.1, 5  # from which ties are a feature of y and not a chance
@@ -39,6 +40,28 @@ def read_counts(table: Table) -> np.ndarray:
     table.refuse(counts < 0, "but a count cannot be negative. Make it NaN if it is missing")
     table.refuse(counts > np.floor(counts), "but a count must be a whole number")
     return counts
+
+
+class Survey(NamedTuple):
+    """Of some columns, with a note on each that has wild cells."""
+
+    bulk: Bulk
+    moments: Moments
+    wild_cells: tuple[str, ...]
+
+    @classmethod
+    def of(cls, source: Source, columns: Columns, read: Callable[[Table], np.ndarray]) -> "Survey":
+        def numbers(chunk: Chunk) -> np.ndarray:
+            return read(chunk.X.take_named(columns))
+
+        def survey(chunk: Chunk) -> tuple[Moments, FarCells]:
+            far = FarCells.of(chunk.X, values := numbers(chunk), bulk.distances(values))
+            return Moments.of(values, chunk.weights()), far
+
+        bulk = Bulk.learn(source, numbers, size := rows_per_block(len(columns.names)))
+        moments, far = source.chunks(size).reduce(survey, merge_each)
+        refuse_empty(columns.names, moments.weight)
+        return cls(bulk, moments, far.notes(columns.names, source.n_rows))
 
 
 class Response(NamedTuple):

@@ -15,7 +15,7 @@ from bayes_models.inputs.kinds import is_numeric
 from bayes_models.inputs.levels import find_levels, merge_levels
 from bayes_models.inputs.moments import Moments
 from bayes_models.inputs.predictors import Predictors
-from bayes_models.inputs.response import read_counts, y_of
+from bayes_models.inputs.response import Response, read_counts, y_of
 from bayes_models.inputs.source import CACHED_CELLS, Source
 from bayes_models.mixture import widening
 from bayes_models.mixture.component import Among
@@ -63,7 +63,9 @@ class PoissonLines(Regression[Rows, CountStats]):
 
         moments = source.chunks(CACHED_CELLS).reduce(survey, Moments.merge)
         (location, mean), spread = moments.mean.tolist(), float(moments.sd()[0])
-        return replace(plain, location=location, spread=spread or 1.0, mean=mean)
+        is_plain = cls.exposure == "offset" and given is None  # else its exposure may explain a y
+        wild = Response.learn(source).far.notes((y_name,), source.n_rows) if is_plain else ()
+        return replace(plain, location=location, spread=spread or 1.0, mean=mean, wild_cells=wild)
 
     def _with_coding(self, source: Source) -> Self:
         return self

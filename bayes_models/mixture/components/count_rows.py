@@ -7,7 +7,7 @@ import numpy as np
 from bayes_models.mixture.components import gamma_mixed
 from bayes_models.mixture.equations import Arrays
 from bayes_models.numerics import primitives as fast
-from bayes_models.numerics.portable import portable
+from bayes_models.numerics.portable import MOST_EXPONENT, portable
 
 
 class CountStats(NamedTuple):
@@ -88,11 +88,14 @@ class NegativeBinomialRows(NamedTuple):
 
     def log_density(self, params: Arrays) -> tuple[np.ndarray, tuple]:
         design, y, exposure, constant = self.counts
-        line, shape = params[0] @ design + exposure, params[1]
+        whole, shape = params[0] @ design + exposure, params[1]
+        line = np.minimum(whole, MOST_EXPONENT)
+        beyond = shape * (whole - line)  # what the log density loses out there
         mean, (value, slope) = fast.exp(line), gamma_mixed.rising(shape, self.distinct)
         found = gamma_mixed.falling(shape, y, mean)
         log_density = y * line + found[0] + fast.look_up(value, self.codes) + constant
-        return log_density, (shape, mean, found, found[1] + fast.look_up(slope, self.codes))
+        slope = found[1] + fast.look_up(slope, self.codes) - beyond
+        return log_density - beyond, (shape, mean, found, slope)
 
     def statistics(self, weighted: np.ndarray, kept: tuple) -> CountStats:
         (shape, mean, found, slope), y = kept, self.counts.y

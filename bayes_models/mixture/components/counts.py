@@ -9,8 +9,7 @@ from scipy import special
 
 from bayes_models.inference.model import BOUNDARY, NO_ROWS, Description, Named, Statistic
 from bayes_models.inputs.data import Cells, Chunk, Terms
-from bayes_models.inputs.moments import column_moments
-from bayes_models.inputs.response import read_counts
+from bayes_models.inputs.response import Survey, read_counts
 from bayes_models.inputs.source import Source
 from bayes_models.inputs.table import Columns
 from bayes_models.mixture.component import Component, cellwise_logp, describe_columns
@@ -67,14 +66,15 @@ class Counts[R: ComponentRows, S](Component[R, S]):
 
     means: tuple[float, ...]
     sds: tuple[float, ...]
+    wild_cells: tuple[str, ...] = ()
 
     by_column, is_discrete = True, True
 
     @classmethod
     def learn(cls, source: Source, columns: Columns) -> Self:
-        moments = column_moments(source, lambda a: read_counts(a.X.take_named(columns)), columns)
+        _, moments, wild = Survey.of(source, columns, read_counts)
         means = np.maximum(moments.mean, 0.5 / moments.weight)
-        return cls(columns, tuple(means.tolist()), tuple(moments.sd().tolist()))
+        return cls(columns, tuple(means.tolist()), tuple(moments.sd().tolist()), wild)
 
     @property
     def mean_prior(self) -> Gamma:
@@ -89,6 +89,9 @@ class Counts[R: ComponentRows, S](Component[R, S]):
 
     def statistics(self, cells: Cells, observed: Cells) -> list[Statistic]:
         return rootograms(self.columns.names, cells.values, observed.values)
+
+    def notes(self, fitted: Fitted[S]) -> list[str]:
+        return list(self.wild_cells)
 
     @property
     def repeats_rows(self) -> bool:

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from bayes_models.inference.model import Description, Statistic
-from bayes_models.inputs.bulk import Bulk
-from bayes_models.inputs.data import Cells, Chunk, Terms
-from bayes_models.inputs.moments import column_moments
-from bayes_models.inputs.response import read_measurements
-from bayes_models.inputs.source import Source, rows_per_block
-from bayes_models.inputs.table import Columns
+from bayes_models.inference.model import NO_ROWS, Description, Statistic
+from bayes_models.inputs.blocks import Blocks
+from bayes_models.inputs.data import Cells, Chunk, Data, Terms
+from bayes_models.inputs.response import Survey, read_measurements
+from bayes_models.inputs.source import Source
+from bayes_models.inputs.table import Columns, Table
 from bayes_models.mixture.component import cellwise_logp, describe_columns
 from bayes_models.mixture.components.tabulated import (
     POSITIVE,
@@ -44,12 +43,15 @@ _OFF_CENTRE = 0.987  # of a prior's median, which may be a special value such as
 
 @dataclass(frozen=True)
 class Custom(Tabulated):
-    """Its variables are named after the ``label``. Each column has its ``medians`` and ``sds``."""
+    """Its variables are named after the ``label``. Each column has its ``medians`` and ``sds``, and
+    ``steps``: the least gap between its values."""
 
     distribution: Distribution
     label: str
     medians: tuple[float, ...]
     sds: tuple[float, ...]
+    steps: tuple[float, ...] = ()
+    wild_cells: tuple[str, ...] = ()
 
     kind = "distribution"
 
@@ -57,14 +59,11 @@ class Custom(Tabulated):
     def learn(
         cls, source: Source, columns: Columns, distribution: Distribution, label: str
     ) -> Self:
-        def read(chunk: Chunk) -> np.ndarray:
-            return unlearnt.code(chunk._replace(X=chunk.X.take_named(columns))).values
-
         ones = (1.0,) * len(columns.names)
         unlearnt = cls(columns, distribution, label, ones, ones)
-        sds = column_moments(source, read, columns).sd()
-        medians = Bulk.learn(source, read, rows_per_block(len(ones))).center
-        return replace(unlearnt, medians=tuple(medians.tolist()), sds=tuple(sds.tolist()))
+        bulk, moments, wild = Survey.of(source, columns, unlearnt._read)
+        medians, sds = tuple(bulk.center.tolist()), tuple(moments.sd().tolist())
+        return replace(unlearnt, medians=medians, sds=sds, wild_cells=wild)
 
     @cached_property
     def likelihood(self) -> "Likelihood":
@@ -157,7 +156,7 @@ class Custom(Tabulated):
         values, (lower, upper) = np.moveaxis(self.arguments(fitted.params), 0, -1), self._laws[:2]
         room = np.minimum(values - lower, upper - values).clip(max=2 * np.pi)
         squares = room**2 * fitted.stats.curvature.diagonal(axis1=2, axis2=3)
-        return [
+        return list(self.wild_cells) + [
             f"The direction of class {k} in {self.columns.names[d]!r} lies near a bound of its "
             "prior, which would cut its posterior short. Give mu a wide Normal prior."
             for k, d, _ in np.argwhere(self._is_angle & (room < 1) & (squares < _NEAR**2))[:1]
@@ -166,13 +165,37 @@ class Custom(Tabulated):
     def first_guess(self, flat: Arrays) -> Arrays:
         return self.held(self._typical[:, None, None] * np.ones((len(flat[0]), len(self.sds))))
 
-    def code(self, chunk: Chunk) -> Cells:
-        values, name = read_measurements(chunk.X), self.distribution.name
+    def _read(self, table: Table) -> np.ndarray:
+        values, name = read_measurements(table), self.distribution.name
         if self.is_discrete:
-            chunk.X.refuse(values > np.floor(values), f"but {name} takes whole numbers")
+            table.refuse(values > np.floor(values), f"but {name} takes whole numbers")
         is_outside = ~self.likelihood.supports(values, self._typical) & ~np.isnan(values)
-        chunk.X.refuse(is_outside, f"where {name} has no density. Correct it, or choose another")
-        return Cells(values)
+        table.refuse(is_outside, f"where {name} has no density. Correct it, or choose another")
+        return values
+
+    def code(self, chunk: Chunk) -> Cells:
+        return Cells(self._read(chunk.X))
+
+    def informed(self, sample: Data, blocks: Blocks, gate: Gate) -> Self:
+        gaps = np.diff(np.sort(sample.values, axis=0), axis=0)
+        steps = np.where(gaps > 0, gaps, np.inf).min(axis=0, initial=np.inf)
+        return replace(self, steps=tuple(np.minimum(steps, np.add(self.sds, 1)).tolist()))
+
+    def _collapsed(self, fitted: Fitted[Curvatures]) -> np.ndarray:
+        """A density above 1 / step gives a recorded value a probability above 1."""
+        sizes, heights = fitted.stats.heights
+        return (heights + sizes * np.log(self.steps) > NO_ROWS) & (not self.is_discrete)
+
+    def is_degenerate(self, fitted: Fitted[Curvatures]) -> bool:
+        return bool(self._collapsed(fitted).any())
+
+    def problems(self, fitted: Fitted[Curvatures]) -> list[str]:
+        return [
+            f"Class {k} has shrunk on to one value of {self.columns.names[d]!r}, whose values are "
+            f"{self.steps[d]:.3g} apart, so all densities mean little. Fit fewer classes, or "
+            "choose a family for whole numbers or levels."
+            for k, d in np.argwhere(self._collapsed(fitted))[:1]
+        ]
 
     def draw(self, params: Arrays, terms: Terms, labels: np.ndarray, rng: Rng) -> np.ndarray:
         return self.likelihood.draw(self.arguments(params)[:, labels], rng)

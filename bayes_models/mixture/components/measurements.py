@@ -9,10 +9,9 @@ import numpy as np
 
 from bayes_models.inference.model import FIXED, Description, Named, Statistic
 from bayes_models.inputs.blocks import Blocks
-from bayes_models.inputs.bulk import Bulk, FarCells, taper
+from bayes_models.inputs.bulk import taper
 from bayes_models.inputs.data import Cells, Chunk, Data, Terms
-from bayes_models.inputs.moments import Moments, refuse_empty
-from bayes_models.inputs.response import Ties, read_measurements
+from bayes_models.inputs.response import Survey, Ties, read_measurements
 from bayes_models.inputs.source import Source, rows_per_block
 from bayes_models.inputs.table import Columns
 from bayes_models.mixture.component import Component, Weighted, cellwise_logp, describe_columns
@@ -24,7 +23,6 @@ from bayes_models.mixture.equations import Arrays
 from bayes_models.mixture.gate import Gate
 from bayes_models.mixture.part import Fitted, Parameter
 from bayes_models.mixture.statistics import quantiles
-from bayes_models.numerics.tuples import merge_each
 from bayes_models.priors.positive import Precision
 from bayes_models.priors.separate import Normals
 from bayes_models.support.aliases import Rng, Tensor
@@ -58,17 +56,7 @@ class Gaussian(Component[Rows, Sums]):
 
     @classmethod
     def learn(cls, source: Source, columns: Columns, noise: Sharing) -> Self:
-        def read(chunk: Chunk) -> np.ndarray:
-            return read_measurements(chunk.X.take_named(columns))
-
-        def survey(chunk: Chunk) -> tuple[Moments, FarCells]:
-            far = FarCells.of(chunk.X, values := read(chunk), bulk.distances(values))
-            return Moments.of(values, chunk.weights()), far
-
-        names = columns.names
-        bulk = Bulk.learn(source, read, size := rows_per_block(len(names)))
-        moments, far = source.chunks(size).reduce(survey, merge_each)
-        refuse_empty(names, moments.weight)
+        names, (bulk, moments, wild) = columns.names, Survey.of(source, columns, read_measurements)
         if not (sd := moments.sd()).all():
             raise ValueError(
                 f"Column {listing(np.array(names)[sd == 0].tolist())} has one value in all of its "
@@ -85,7 +73,7 @@ class Gaussian(Component[Rows, Sums]):
             fitted_noise=(1.0,) * len(names),
             ties=(None,) * len(names),
             is_floored=(False,) * len(names),
-            wild_cells=far.notes(names, source.n_rows),
+            wild_cells=wild,
         )
 
     @cached_property

@@ -26,6 +26,7 @@ from bayes_models.support.aliases import Rng
 REAL, POSITIVE, SHARE = range(3)
 _NUDGE = 1e-6  # of a coordinate's unit, to measure a curvature
 _LONGEST_STEP = 2.0  # in a log or a logit
+_DAMPING = 1e-12  # just over rounding
 _REACH = 0.3, 1.2  # starts scatter by so many of the sds that one row leaves
 
 
@@ -187,6 +188,7 @@ class Tabulated(Component[Table, Curvatures]):
         room = np.abs(stats.heights).sum(axis=0)[..., None, None] + 1
         curvature = self._information(stats) + bend[..., None] * eye
         curvature += slope[..., None] * slope[..., None, :] / room
+        curvature += (_DAMPING * curvature + 1e-200) * eye
         is_held, wanted = np.zeros(theta.shape, bool), np.zeros(theta.shape)
         for _ in params:  # what a prior's bound stops is held there, and the rest step again
             total = np.where(is_held[..., None], eye, curvature)
