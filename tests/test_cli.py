@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
+from cases import GAMMA, mixed
 from numpy.testing import assert_allclose
 
 import bayes_models as bm
 from bayes_models.cli import columns, main
+from bayes_models.cli.families import read_family
 
 TONE = bm.datasets.load_tone()
 CLEAN = TONE.to_csv(index=False)
@@ -206,3 +208,43 @@ def test_matching_columns_takes_one_look_at_each(monkeypatch):
     wanted = [name.upper().replace("_", " ") for name in names]
     assert columns.find_columns(pd.DataFrame(columns=names), wanted, "The fit") == names
     assert len(looks) == 1000
+
+
+def test_a_mixed_table_is_fitted_predicted_and_filled(run):
+    table = mixed()[["height", "pain", "mood", "visits"]].mask(np.eye(160, 4, dtype=bool))
+    content = table.to_csv(index=False, sep=";", decimal=",")
+    assert "'pain', 'mood', 'visits' hold whole" in run("fit mixture d.csv", d=content)[2]
+    run("fit mixture d.csv --family Pain,mood=ordinal,visits=Poisson --seed 0 --save fit.nc")
+    family = {"pain": "ordinal", "mood": "ordinal", "visits": "poisson"}
+    expected = bm.Mixture(family=family, random_state=0).fit(table)
+    shares, filled = (
+        pd.read_csv(io.StringIO(run(f"predict fit.nc d.csv {more}")[1]))
+        for more in ("", "--impute")
+    )
+    assert_allclose(shares.filter(like="probability"), expected.predict_proba(table), atol=1e-4)
+    assert_allclose(filled, expected.impute(table), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--formula Deaths~Treatment --trials total",
+        "--formula Deaths~Treatment+trials(Total)",
+        "--target deaths --trials total",
+    ],
+)
+def test_a_binomial_regression_with_a_shared_term(run, options):
+    table = bm.datasets.load_betablocker()
+    fit = "fit regression d.csv -k 3 --family binomial --groups center --shared Treatment"
+    run(f"{fit} {options} --method ml --seed 0 --save fit.nc", d=table.to_csv(index=False))
+    assert bm.load("fit.nc").log_likelihood_ == pytest.approx(-159.3605, abs=1e-4)
+    new = table.drop(columns="Deaths").to_csv(index=False)
+    found = pd.read_csv(io.StringIO(run("predict fit.nc new.csv", new=new)[1]))
+    assert (found["mean"] / table["Total"]).between(0.07, 0.12).all()
+
+
+def test_a_distribution_is_read_and_not_run():
+    text = "wait=Gamma(alpha=HalfNormal(sigma=20), beta=Gamma(alpha=2, beta=1)),fish=poisson"
+    assert read_family([text], mixed()) == {"wait": GAMMA, "fish": "poisson"}
+    with pytest.raises(ValueError, match="cannot read"):
+        read_family(["Gamma(alpha=open('made', 'w'))"], mixed())

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from itertools import pairwise
 
 import dask
 import dask.array as da
@@ -28,6 +29,12 @@ ON_DASK = [
     "ppca-holes",
     "ard",
     "ard-holes",
+    "mixed-holes-covariates",
+    "heavy-holes",
+    "distributions-holes",
+    "poisson-offset-shared",
+    "binomial-formulas",
+    "negative-binomial",
 ]
 
 
@@ -44,10 +51,13 @@ def client():
 
 
 def lazy(data, chunks):
-    return {
-        role: da.from_array(value, (chunks, *[2] * (value.ndim - 1)))
-        for role, value in data.items()
-    }
+    def split(value):
+        if isinstance(value, np.ndarray):
+            return da.from_array(value, (chunks, *[2] * (value.ndim - 1)))
+        parts = [value.iloc[a:b] for a, b in pairwise(np.cumsum([0, *chunks]))]
+        return dd.from_delayed(list(map(dask.delayed, parts)), meta=value.iloc[:0])
+
+    return {role: split(value) for role, value in data.items()}
 
 
 def from_one_start(name):

@@ -39,9 +39,10 @@ class Trial:
     def __init__(self, name, back_end=INTERPRETED):
         model, data = case(name)
         rng, X = np.random.default_rng(0), data["X"]
-        if "y" not in data and not np.isnan(X).any():
-            X = np.column_stack([X[:, :1], with_holes(X[:, 1:], 0.1)])
-        seen = ~np.isnan(X).all(axis=1)
+        if "y" not in data and not np.isnan(cells := np.asarray(X)).any():
+            holed = np.column_stack([cells[:, :1], with_holes(cells[:, 1:], 0.1)])
+            X = X.mask(np.isnan(holed)) if isinstance(X, pd.DataFrame) else holed
+        seen = ~np.asarray(pd.isna(X)).all(axis=1)
         self.rows = rows_of(data | {"X": X}, seen)
         self.weights = rng.integers(1, 4, seen.sum())
         self.model = model.fit(**self.rows, sample_weight=self.weights)

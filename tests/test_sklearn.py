@@ -50,6 +50,7 @@ def expected_failures(estimator):
     [
         bm.BernoulliMixture(binarize=0.5, **QUICK),
         bm.CategoricalMixture(**QUICK),
+        bm.Mixture(family="gaussian", **QUICK),
         bm.RegressionMixture(**QUICK),
         bm.MixtureOfExperts(**QUICK),
         bm.ProbabilisticPCA(),

@@ -180,4 +180,5 @@ class NegativeBinomial(Counts[Table, Curvatures], Tabulated):
         """A class of zeros has no mean and no shape."""
         words, (sizes, heights) = super().caveats(fitted, limit), limit.stats.heights
         is_zero = (heights > -NO_ROWS) & (sizes > NO_ROWS)
-        return {name: np.where(is_zero, BOUNDARY, words.get(name, "")) for name in ("mu", "shape")}
+        mu = np.where(is_zero, BOUNDARY, "")
+        return {"mu": mu, "shape": np.where(is_zero, BOUNDARY, words.get("shape", ""))}
