@@ -8,6 +8,7 @@ Every data set counts, whatever ``diagnose`` says of it.
 
 import sys
 import warnings
+from functools import partial
 
 import numpy as np
 from arviz_stats.ecdf_utils import ecdf_pit
@@ -79,15 +80,98 @@ def lines(rng, gated):
 
 
 def of_lines(v):
-    def of_largest(values):
-        return np.take_along_axis(values, v["weights"].argmax(axis=-1)[..., None], -1)[..., 0]
+    gap = np.ptp(v["intercept"], axis=-1)
+    return of_largest("sigma[0]", "coef[0, x0]")(v) | {"intercept gap": gap}
 
-    return {
-        "weights[0]": v["weights"].max(axis=-1),
-        "sigma[0]": of_largest(v["sigma"]),
-        "coef[0, x0]": of_largest(v["coef"][..., 0]),
-        "intercept gap": np.ptp(v["intercept"], axis=-1),
-    }
+
+def _normal(sd):
+    return bm.Prior("Normal", mu=0, sigma=sd)
+
+
+def _gamma(shape, rate):
+    return bm.Prior("Gamma", alpha=shape, beta=rate)
+
+
+def _two_classes(rng, n_rows):
+    weights = rng.dirichlet([2, 2])
+    return {"weights": weights}, rng.choice(2, n_rows, p=weights)
+
+
+def _with_holes(rng, *parts):
+    X = np.hstack(parts).astype(float)
+    return [np.where(rng.random(X.shape) < 0.1, np.nan, X)]
+
+
+def mixed(rng):
+    """Three columns each: Gaussian, Poisson and ordinal."""
+    (truth, k), size = _two_classes(rng, 200), (2, 3)
+    truth |= {"mean": rng.normal(0, 2, size), "sigma": rng.gamma(8, 1 / 8, size)}
+    truth |= {"rate": rng.gamma(3, 2, size), "shift": rng.normal(size=3) * [[1], [-1]] / 2**0.5}
+    cuts = special.logit(rng.dirichlet([8] * 4, 3).cumsum(axis=1)[:, :-1])
+    ranks = (rng.logistic(truth["shift"][k])[..., None] > cuts).sum(axis=-1)
+    cells = rng.normal(truth["mean"][k], truth["sigma"][k]), rng.poisson(truth["rate"][k]), ranks
+    prior = {"mean": _normal(2), "sigma": _gamma(8, 8), "rate": _gamma(3, 0.5), "shift": _normal(1)}
+    prior |= {"cutpoints": bm.Prior("Dirichlet", a=8)}
+    family = dict(enumerate(np.repeat(["gaussian", "poisson", "ordinal"], 3).tolist()))
+    return bm.Mixture(2, family=family, prior=prior), _with_holes(rng, *cells), truth
+
+
+def heavy(rng):
+    """Three columns each: Student-t and negative binomial."""
+    (truth, k), size = _two_classes(rng, 200), (2, 3)
+    truth |= {"location": rng.normal(0, 3, size), "scale": rng.gamma(8, 1 / 8, size)}
+    truth |= {"nu": rng.gamma(4, 2, size), "mu": rng.gamma(3, 3, size)}
+    truth |= {"shape": rng.gamma(4, 1, size)}
+    own = {name: value[k] for name, value in truth.items()}
+    tails = own["location"] + own["scale"] * rng.standard_t(own["nu"])
+    counts = rng.poisson(rng.gamma(own["shape"], own["mu"] / own["shape"]))
+    prior = {"location": _normal(3), "scale": _gamma(8, 8), "nu": _gamma(4, 0.5)}
+    prior |= {"mu": _gamma(3, 1 / 3), "shape": _gamma(4, 1)}
+    family = dict(enumerate(np.repeat(["student_t", "negative_binomial"], 3).tolist()))
+    return bm.Mixture(2, family=family, prior=prior), _with_holes(rng, tails, counts), truth
+
+
+def distribution(rng):
+    """Four Gamma columns."""
+    truth, k = _two_classes(rng, 150)
+    truth |= {"gamma_alpha": rng.gamma(3, 3, (2, 4)), "gamma_beta": rng.gamma(4, 0.5, (2, 4))}
+    X = rng.gamma(truth["gamma_alpha"][k], 1 / truth["gamma_beta"][k])
+    family = bm.Distribution("Gamma", alpha=_gamma(3, 1 / 3), beta=_gamma(4, 2))
+    return bm.Mixture(2, family=family), [X], truth
+
+
+def responses(rng, family):
+    """Forty subjects of five rows, and one slope for both classes."""
+    (truth, k), x = _two_classes(rng, 40), rng.uniform(-1, 1, 200)
+    truth |= {"intercept": rng.normal(1, 1.5, 2), "coef": np.full((2, 1), rng.normal())}
+    prior = {"intercept": bm.Prior("Normal", mu=1, sigma=1.5), "coef": _normal(1)}
+    line, data = truth["intercept"][k].repeat(5) + truth["coef"][0] * x, {}
+    if family == "binomial":
+        y, data = rng.binomial(10, special.expit(line)), {"trials": 10}
+    elif family == "poisson":
+        y = rng.poisson(np.exp(line))
+    elif family == "negative_binomial":
+        truth["shape"], prior["shape"] = np.full(2, shape := rng.gamma(4)), _gamma(4, 1)
+        y = rng.poisson(rng.gamma(shape, np.exp(line) / shape))
+    else:
+        truth["nu"], prior["nu"] = np.full(2, nu := rng.gamma(4, 2)), _gamma(4, 0.5)
+        prior["sigma"] = _gamma(8, 8)
+        y = line + rng.gamma(8, 1 / 8) * rng.standard_t(nu, 200)
+    model = bm.RegressionMixture(2, family=family, shared="x0", prior=prior)
+    return model, data | {"X": x, "y": y, "groups": np.arange(40).repeat(5)}, truth
+
+
+def of_largest(*labels):
+    """The first entry of some variables, in the largest class."""
+
+    def quantities(v):
+        found, largest = {"weights[0]": v["weights"].max(axis=-1)}, v["weights"].argmax(axis=-1)
+        for label in labels:
+            values = v[label.partition("[")[0]].reshape(*v["weights"].shape, -1)[..., 0]
+            found[label] = np.take_along_axis(values, largest[..., None], -1)[..., 0]
+        return found
+
+    return quantities
 
 
 def factors(rng, ard):
@@ -125,6 +209,18 @@ FAMILIES = {
     "categorical": (categorical, of_classes),
     "regression": (lambda rng: lines(rng, gated=False), of_lines),
     "experts": (lambda rng: lines(rng, gated=True), of_lines),
+    "mixed": (mixed, of_largest("mean[0, x0]", "sigma[0, x0]", "rate[0, x3]", "shift[0, x6]")),
+    "heavy": (heavy, of_largest("location[0, x0]", "nu[0, x0]", "mu[0, x3]", "shape[0, x3]")),
+    "distribution": (distribution, of_largest("gamma_alpha[0, x0]", "gamma_beta[0, x0]")),
+    **{
+        name: (partial(responses, family=name), of_largest("intercept[0]", "coef[0, x0]", *more))
+        for name, *more in [
+            ["poisson"],
+            ["binomial"],
+            ["negative_binomial", "shape[0]"],
+            ["student_t", "nu[0]"],
+        ]
+    },
     "ppca": (lambda rng: factors(rng, ard=False), of_factors),
     "bpca": (lambda rng: factors(rng, ard=True), of_factors),
 }
@@ -134,7 +230,8 @@ def one_data_set(simulate, quantities, seed):
     """For each quantity: the truth's rank, and whether the posterior and EM's interval cover it."""
     rng = np.random.default_rng(seed)
     model, data, truth = simulate(rng)
-    post = model.set_params(random_state=seed, progressbar=False).fit(*data).sample_posterior()
+    data = data if isinstance(data, dict) else dict(zip("Xy", data, strict=False))
+    post = model.set_params(random_state=seed, progressbar=False).fit(**data).sample_posterior()
     posterior, summary = post.to_idata([]).posterior, model.summary()
     draws = quantities({name: np.concatenate(posterior[name].to_numpy()) for name in truth})
     results = {}

@@ -14,6 +14,7 @@ import numpy as np
 import nutpie  # noqa: F401  (imports are not timed)
 import pymc as pm
 from common import QUIET, duration, header, latent_classes, low_rank, regressions, row
+from tables import r_table
 
 import bayes_models as bm
 
@@ -54,6 +55,61 @@ def ard_by_hand(family, X):
     pm.Deterministic("alpha", (scale * column_sd) ** -2, dims="latent")
 
 
+def _mixed(family, by_class):
+    weights = pm.Dirichlet("weights", np.full(family.n_components, 2.0), dims="latent")
+    pm.Potential("likelihood", pm.math.logsumexp(pm.math.log(weights) + by_class, axis=1).sum())
+
+
+def _profiles(component, X):
+    means, noise = (each.prior for each in component.parameters)
+    dims, X = ("latent", "measurement"), X[list(component.columns.names)].to_numpy()
+    shift = pm.Normal("shift", 0, means.sd / means.scale, dims=dims)
+    precision = pm.Gamma("precision", noise.shape, noise.rate, dims=dims)
+    mean = pm.Deterministic("mean", means.center + means.scale * shift, dims=dims)
+    sigma = pm.Deterministic("sigma", means.scale * precision**-0.5, dims=dims)
+    return pm.logp(pm.Normal.dist(mean, sigma), X[:, None, :]).sum(axis=-1)
+
+
+def gaussian_by_hand(family, X):
+    _mixed(family, _profiles(family.components[0], X))
+
+
+def penguins_by_hand(family, X):
+    items, measurements = family.components
+    p = pm.Beta("p", 1.5, 1.5, dims=items.parameters[0].dims["p"])
+    answers = X[list(items.columns.names)].to_numpy(int)[:, None, :]
+    _mixed(family, _profiles(measurements, X) + pm.logp(pm.Bernoulli.dist(p), answers).sum(axis=-1))
+
+
+def poisson_by_hand(family, X, y):
+    X, y, k = np.asarray(X, float), np.asarray(y), family.n_components
+    level = pm.Normal("level", family.components[0].location, 2.5, shape=k)
+    slopes = pm.Normal("slopes", 0, 2.5, shape=(k, X.shape[1]))
+    rates = pm.math.exp(level + ((X - X.mean(axis=0)) / X.std(axis=0)) @ slopes.T)
+    _mixed(family, pm.logp(pm.Poisson.dist(rates), y[:, None]))
+    coef = pm.Deterministic("coef", slopes / X.std(axis=0), dims=("latent", "term"))
+    pm.Deterministic("intercept", level - coef @ X.mean(axis=0), dims="latent")
+
+
+def gamma_by_hand(family, X):
+    mu, sigma = (
+        pm.HalfNormal(f"gamma_{a}", 100, dims=("latent", "gamma")) for a in ("mu", "sigma")
+    )
+    cells = pm.logp(pm.Gamma.dist(mu=mu, sigma=sigma), X.to_numpy()[:, None, :])
+    _mixed(family, cells.sum(axis=-1))
+
+
+def _penguins():
+    birds = r_table("palmerpenguins", "penguins").dropna()
+    return [birds.iloc[:, 2:6].assign(male=birds.sex == "male", biscoe=birds.island == "Biscoe")]
+
+
+def _columns(table, y, *predictors):
+    return table[list(predictors)], table[y]
+
+
+WIDE, ON_LINES = bm.Prior("HalfNormal", sigma=100), {"intercept": 2.5, "coef": 2.5}
+MEASURED = dict.fromkeys(["flipper_length_mm", "body_mass_g"], "gaussian")
 CASES = {
     "Bernoulli, carcinoma, K=3": (
         bm.BernoulliMixture(3, prior={"means": 1.5}),
@@ -81,6 +137,36 @@ CASES = {
         lambda: [bm.datasets.make_low_rank(random_state=0)],
     ),
     "ARD PCA, 3,000 x 10": (bm.BayesianPCA(), ard_by_hand, lambda: [low_rank(3000, 10, 3)]),
+    "Gaussian, faithful, K=2": (
+        bm.Mixture(2, family="gaussian"),
+        gaussian_by_hand,
+        lambda: [bm.datasets.load_faithful()],
+    ),
+    "Gaussian, diamonds, 10,788 x 4, K=2": (
+        bm.Mixture(2, family="gaussian"),
+        gaussian_by_hand,
+        lambda: [np.log(r_table("ggplot2", "diamonds")[["carat", "depth", "table", "price"]][::5])],
+    ),
+    "Mixed, penguins, K=2": (
+        bm.Mixture(2, family=MEASURED, prior={"p": bm.Prior("Beta", alpha=1.5, beta=1.5)}),
+        penguins_by_hand,
+        _penguins,
+    ),
+    "Poisson lines, articles, 915 x 2, K=2": (
+        bm.RegressionMixture(2, family="poisson", prior=ON_LINES),
+        poisson_by_hand,
+        lambda: _columns(r_table("pscl", "bioChemists"), "art", "ment", "kid5"),
+    ),
+    "Poisson lines, visits, 19,609 x 2, K=2": (
+        bm.RegressionMixture(2, family="poisson", prior=ON_LINES),
+        poisson_by_hand,
+        lambda: _columns(r_table("COUNT", "rwm5yr"), "docvis", "age", "female"),
+    ),
+    "Gamma, faithful, K=2": (
+        bm.Mixture(2, family=bm.Distribution("Gamma", mu=WIDE, sigma=WIDE)),
+        gamma_by_hand,
+        lambda: [bm.datasets.load_faithful()],
+    ),
 }
 
 

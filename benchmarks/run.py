@@ -1,8 +1,10 @@
 """The speed comparison in one command: EM against each peer, then NUTS against PyMC by hand."""
 
 import em
+import families
 import nuts
 
 if __name__ == "__main__":
     em.main()
+    families.main()
     nuts.main()

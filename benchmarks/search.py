@@ -70,6 +70,30 @@ def real_map():
     real_tables("map")
 
 
+def _of_families():
+    faithful, iris = datasets.load_faithful(), datasets.load_iris().select_dtypes("number")
+    for name, X, size, optima in [
+        ("faithful", faithful, 2, (-1157.6800, -1147.8064)),
+        ("iris", iris, 3, (-361.4255, -306.8605)),
+    ]:
+        for noise, best in zip(("shared", "component"), optima, strict=True):
+            model = bm.Mixture(size, family="gaussian", noise=noise)
+            yield f"{name}, K={size}, {noise} noise", model, {"X": X}, best
+    firms, counts = {"X": datasets.load_patent()}, {"formula": "Patents ~ lgRD"}
+    for name, model, best in [
+        ("Poisson, K=3", bm.RegressionMixture(3, family="poisson"), -203.5332),
+        ("with a gate", bm.MixtureOfExperts(3, family="poisson", gate="RDS"), -197.6750),
+        ("negative binomial, K=1", bm.RegressionMixture(1, family="negative_binomial"), -207.7916),
+    ]:
+        yield f"patent, {name}", model.set_params(**counts), firms, best
+    arms = datasets.load_betablocker()
+    data = {"X": arms, "trials": arms["Total"], "groups": arms["Center"]}
+    for shared, best in [(None, -158.3095), ("Treatment", -159.3605)]:
+        model = bm.RegressionMixture(3, family="binomial", formula="Deaths ~ Treatment")
+        name = "betablocker, K=3" + ", one effect" * bool(shared)
+        yield name, model.set_params(shared=shared), data, best
+
+
 def known_answers():
     whiskey, cheating = datasets.load_whiskey(), datasets.load_cheating().dropna()
     tone, ethanol = datasets.load_tone(), datasets.load_ethanol()
@@ -92,6 +116,7 @@ def known_answers():
     )
     for size, best in [(2, -2783.2680), (3, -2754.5454)]:
         yield f"gss82, K={size}", bm.CategoricalMixture(size), {"X": datasets.load_gss82()}, best
+    yield from _of_families()
     for noise, on_tone, on_ethanol in [
         ("shared", 107.2567, 116.0835),
         ("component", 141.1984, 122.0384),

@@ -225,6 +225,7 @@ class TestDistributions:
         assert post.diagnose().ok
         assert post.compare()["z"].abs().max() < 1
         post.report(tmp_path / "page.html")
-        assert "Rootogram of fish" in (tmp_path / "page.html").read_text("utf-8")
+        assert "vonmises_kappa" in (tmp_path / "page.html").read_text("utf-8")
+        assert post.posterior_predictive().table.loc["Rootogram of fish", "p_value"].max() < 1
         post.save(tmp_path / "post.nc")
         assert_allclose(bm.load(tmp_path / "post.nc").score(**data), post.score(**data))

@@ -261,9 +261,11 @@ def test_order_of_rows_and_columns_does_not_matter(name):
     assert_allclose(
         estimates(case(name)[0].fit(**shuffled)), estimates(model), rtol=1e-4, atol=1e-5
     )
-    reversed_columns = pd.DataFrame(data["X"]).add_prefix("x").iloc[:, ::-1]
-    gate = {"gate": [f"x{i}" for i in model.gate]} if getattr(model, "gate", None) else {}
-    other = case(name, **gate)[0].fit(**data | {"X": reversed_columns})
+    table, gate = data["X"], {}
+    if not isinstance(table, pd.DataFrame):
+        table = pd.DataFrame(table).add_prefix("x")
+        gate = {"gate": [f"x{i}" for i in model.gate]} if getattr(model, "gate", None) else {}
+    other = case(name, **gate)[0].fit(**data | {"X": table.iloc[:, ::-1]})
     assert other.log_likelihood_ == pytest.approx(model.log_likelihood_, abs=1e-3)
 
 

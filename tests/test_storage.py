@@ -149,7 +149,7 @@ def test_stated_priors_and_an_extension_of_format_2_are_whole():
     assert post.loo().elpd == pytest.approx(of_post["elpd"], 1e-9)
 
 
-@pytest.mark.parametrize("name", [*ONE_PER_FAMILY, "regression-tied"])
+@every_case
 def test_the_schema_leaves_out_no_field(name):
     def check(value):
         if hasattr(value, "__dataclass_fields__"):

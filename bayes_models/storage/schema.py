@@ -163,6 +163,7 @@ class Measurements(Component, kw_only=True):
 class Poisson(Component, kw_only=True):
     means: Numbers
     sds: Numbers
+    wild_cells: Words = ()
 
 
 class NegativeBinomial(Poisson, kw_only=True):
@@ -180,7 +181,9 @@ class Custom(Component, kw_only=True):
     label: str
     medians: Numbers
     sds: Numbers
+    steps: Numbers
     reach: tuple[Numbers, ...]
+    wild_cells: Words = ()
 
 
 class Mixture(Record):

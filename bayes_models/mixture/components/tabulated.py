@@ -24,7 +24,7 @@ from bayes_models.support.aliases import Rng
 # A parameter's range. Its coordinate is itself, its log, or its logit; a SHARE is held as the pair
 # (1 - share, share).
 REAL, POSITIVE, SHARE = range(3)
-_NUDGE = 1e-6  # of a coordinate's unit, to measure a curvature
+_NUDGE = 1e-4  # of a coordinate's unit, to measure a curvature
 _LONGEST_STEP = 2.0  # in a log or a logit
 _DAMPING = 1e-12  # just over rounding
 _REACH = 0.3, 1.2  # starts scatter by so many of the sds that one row leaves
