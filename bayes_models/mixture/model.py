@@ -13,6 +13,7 @@ from bayes_models.inference.model import NOT_IDENTIFIED, Description, Inputs, Na
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.data import Cells, Data
 from bayes_models.mixture.component import Scene
+from bayes_models.mixture.components.item_checks import SUM_SCORE
 from bayes_models.mixture.equations import Arrays, Rows
 from bayes_models.mixture.gate import SoftmaxGate
 from bayes_models.mixture.graph_inputs import graph_inputs
@@ -172,7 +173,7 @@ class Mixture(MixtureSteps):
         pairs = self.each_component(list(zip(data.parts, observed.parts, strict=True)))
         found = [statistic for each, _, pair in pairs for statistic in each.statistics(*pair)]
         if len(self.outcomes) > 1 and (self.components[1:] or not self.components[0].levels_of(0)):
-            found = [each for each in found if each.is_ordered]
+            found = [each for each in found if each.is_ordered and each.name != SUM_SCORE]
             (names,) = self.observed_coords.values()
             found.append(correlations(names, self.observed(data)[1]))
         # Two components may have a statistic of one name.

@@ -91,7 +91,7 @@ def _plot_ordered(ax: Axes, statistic: Statistic, replicates: np.ndarray, kind: 
         ax.vlines(place, *interval(replicates), **band)
     ends = expected - observed if statistic.hangs else statistic.values
     ax.plot(place, ends, "o", color=INK, ms=4, label="observed")
-    is_crowded = len(place) * max(map(len, statistic.labels)) > 70
+    is_crowded = len(place) * max(map(len, statistic.labels)) > 50
     ax.set_xticks(place, map(plain, statistic.labels), rotation=60 * is_crowded)
     ax.set_ylabel(plain(statistic.axis, 26), fontsize=9)
     ax.set_title(plain(statistic.name, 60), loc="left", fontsize=10)

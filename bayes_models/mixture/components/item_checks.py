@@ -7,6 +7,7 @@ import numpy as np
 from bayes_models.inference.model import Statistic
 from bayes_models.inputs.data import Cells
 
+SUM_SCORE = "Sum score"
 _MOST_ITEMS = 40  # 780 pairs, for each of hundreds of replicates
 _MOST_SCORES = 15  # bins that fit along an axis
 _ROWS_TO_JUDGE = 200  # enough to tell which items vary
@@ -47,7 +48,7 @@ def _sum_scores(scores: np.ndarray, observed: Cells) -> Statistic:
     labels = [f"{start}+" if width > 1 else str(start) for start in starts]
     shares = np.bincount(bins, minlength=len(starts)) / len(scores)
     reading = "Sum scores (of level numbers) that leave their replicates point to too few classes."
-    return Statistic("Sum score", "share of rows", labels, shares, reading)
+    return Statistic(SUM_SCORE, "share of rows", labels, shares, reading)
 
 
 def _log_odds_ratios(ones: np.ndarray, seen: np.ndarray) -> np.ndarray:

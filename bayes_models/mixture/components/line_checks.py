@@ -16,7 +16,10 @@ def _bands(cells: Cells, predictors: Predictors) -> tuple[str, list[str], list[n
         return None
     x = predictors.values_on_axis(np.asarray(cells.terms), position)
     bands = np.array_split(np.argsort(x, kind="stable"), _N_BANDS)
-    return predictors.label(position), [f"{x[band[len(band) // 2]]:.4g}" for band in bands], bands
+    labels = [f"{x[band[len(band) // 2]]:.4g}" for band in bands]
+    if len(set(labels)) < _N_BANDS:  # ties
+        labels = [f"{place}: {label}" for place, label in enumerate(labels, 1)]
+    return predictors.label(position), labels, bands
 
 
 def band_means(cells: Cells, predictors: Predictors, y_name: str) -> list[Statistic]:
