@@ -108,6 +108,7 @@ def _columns(table, y, *predictors):
     return table[list(predictors)], table[y]
 
 
+DISAGREEING = 1.05  # an R-hat above which the baseline's ESS means nothing
 WIDE, ON_LINES = bm.Prior("HalfNormal", sigma=100), {"intercept": 2.5, "coef": 2.5}
 MEASURED = dict.fromkeys(["flipper_length_mm", "body_mass_g"], "gaussian")
 CASES = {
@@ -219,7 +220,8 @@ def main(parts=()):
         if parts and not any(part in name for part in parts):
             continue
         ours, theirs = in_new_process(name, "ours"), in_new_process(name, "by hand")
-        ratios.append(ours["ess"] / ours["seconds"] / (theirs["ess"] / theirs["seconds"]))
+        ratio = ours["ess"] / ours["seconds"] / (theirs["ess"] / theirs["seconds"])
+        ratios += [ratio] * (has_mixed := theirs["r_hat"] < DISAGREEING)
         gap = max(
             abs(ours["mean"][key] - theirs["mean"][key]) / ours["sd"][key]
             for key in ours["mean"].keys() & theirs["mean"].keys()
@@ -231,7 +233,7 @@ def main(parts=()):
                 for side in (ours, theirs)
                 for cell in (duration(side["seconds"]), f"{side['ess']:,.0f}")
             ),
-            f"{ratios[-1]:.3g}x",
+            f"{ratio:.3g}x" if has_mixed else "their chains disagree",
             f"{ours['r_hat']:.3f}, {theirs['r_hat']:.3f}",
             f"{ours['divergences']}, {theirs['divergences']}",
             f"{gap:.2f} sd",
