@@ -38,7 +38,7 @@ def _family(text: str) -> object:
         return re.sub("[ -]", "_", text.lower())
     try:
         return _call(ast.parse(text, mode="eval").body, Distribution)
-    except (SyntaxError, RecursionError):
+    except SyntaxError, RecursionError:
         raise ValueError(f"--family cannot read {text!r}.") from None
 
 

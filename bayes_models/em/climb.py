@@ -118,7 +118,7 @@ class Climber:
             self.on_pass()
         return [runs[index] for index in range(len(climbs))]
 
-    def loosened(self, most_iterations: int = _SCREENING_ITERATIONS) -> "Climber":
+    def loosened(self, most_iterations: int = _SCREENING_ITERATIONS) -> Climber:
         max_iter, tol = min(self.max_iter, most_iterations), max(self.tol, SCREENING_TOL)
         return replace(self, max_iter=max_iter, tol=tol)
 

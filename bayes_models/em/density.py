@@ -72,7 +72,7 @@ class Density:
         """In one pass."""
         points = [self.kernel.unpack(theta) for theta in thetas]
         totals = evaluate(self.kernel.expect, points, blocks)
-        return list(map(self.kernel.score, thetas, points, totals))
+        return list(map(self.kernel.score, thetas, points, totals, strict=False))
 
     def differentiate(self, function: Callable[[list], np.ndarray], at: np.ndarray) -> np.ndarray:
         """Central differences per unit of each coordinate, of shape (coordinates, outputs)."""

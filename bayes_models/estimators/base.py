@@ -49,7 +49,7 @@ class Estimator(Predictions, BaseEstimator):
     n_jobs: int | None = -1
     progressbar: bool = True
 
-    _kinds: ClassVar[dict[str, type["Estimator"]]] = {}
+    _kinds: ClassVar[dict[str, type[Estimator]]] = {}
     _least_components: ClassVar[int] = 1
     __metadata_request__score: ClassVar = dict.fromkeys(Given._fields[3:], False)
 
@@ -84,7 +84,7 @@ class Estimator(Predictions, BaseEstimator):
         return [self._fit.params]
 
     @classmethod
-    def _built_in(cls) -> type["Estimator"]:
+    def _built_in(cls) -> type[Estimator]:
         return next(kind for kind in cls.__mro__ if _key(kind) == kind.__name__)
 
     def _options(self) -> dict[str, object]:

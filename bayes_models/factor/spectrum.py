@@ -26,7 +26,7 @@ class Spectrum(NamedTuple):
     directions: np.ndarray
 
     @classmethod
-    def of(cls, covariance: np.ndarray) -> "Spectrum":
+    def of(cls, covariance: np.ndarray) -> Spectrum:
         variances, directions = np.linalg.eigh(covariance)
         return cls(np.maximum(variances[::-1], 0), directions.T[::-1])
 

@@ -24,7 +24,7 @@ class Belief(NamedTuple):
     covariances: np.ndarray  # (D, M, M)
 
     @classmethod
-    def around(cls, params: Params, count: float) -> "Belief":
+    def around(cls, params: Params, count: float) -> Belief:
         live = params.loadings.any(axis=1)
         each = np.diag(live * params.noise / count)
         return cls(*params[:3], np.tile(each, (len(params.mean), 1, 1)))
@@ -32,14 +32,14 @@ class Belief(NamedTuple):
     def point(self) -> Params:
         return Params(self.mean, self.loadings, self.noise, np.zeros(0))
 
-    def live(self) -> "Belief":
+    def live(self) -> Belief:
         live = self.loadings.any(axis=1)
         if live.all():
             return self
         covariances = self.covariances[:, live][:, :, live]
         return self._replace(loadings=self.loadings[live], covariances=covariances)
 
-    def widened(self, size: int) -> "Belief":
+    def widened(self, size: int) -> Belief:
         spare = (0, size - len(self.loadings))
         loadings = np.pad(self.loadings, [spare, (0, 0)])
         covariances = np.pad(self.covariances, [(0, 0), spare, spare])

@@ -17,7 +17,7 @@ class Contents:
     codes: Mapping[str, pd.Series] = field(default_factory=dict)
 
     @classmethod
-    def typed(cls, values: pd.DataFrame) -> "Contents":
+    def typed(cls, values: pd.DataFrame) -> Contents:
         return cls(values, lambda names: values[names])
 
     def numbers(self, names: list[str]) -> pd.DataFrame:

@@ -31,7 +31,7 @@ class Grid:
     is_typed: np.ndarray
 
     @classmethod
-    def of(cls, columns: Iterable[pa.ChunkedArray], is_typed: np.ndarray) -> "Grid":
+    def of(cls, columns: Iterable[pa.ChunkedArray], is_typed: np.ndarray) -> Grid:
         chunks = chain.from_iterable(column.chunks for column in columns)
         cells = pa.chunked_array(list(chunks), pa.large_string()).combine_chunks()
         return cls(pc.utf8_trim(cells, PADDING), is_typed)
@@ -58,7 +58,7 @@ class Grid:
     def row(self, place: int) -> list[str]:
         return self.cells.take(np.arange(self.width) * self.height + place).to_pylist()
 
-    def only(self, columns: np.ndarray | bool = True, rows: np.ndarray | bool = True) -> "Grid":
+    def only(self, columns: np.ndarray | bool = True, rows: np.ndarray | bool = True) -> Grid:
         """The columns and rows that are marked."""
         columns, rows = np.broadcast_to(columns, self.width), np.broadcast_to(rows, self.height)
         if columns.all() and rows.all():

@@ -71,7 +71,7 @@ class _Spellings(NamedTuple):
     differs: np.ndarray
 
     @classmethod
-    def of(cls, numbers: pa.Array) -> "_Spellings":
+    def of(cls, numbers: pa.Array) -> _Spellings:
         fits = {mark: _marks(pc.match_substring_regex(numbers, _pattern(mark))) for mark in _MARKS}
         bare = numbers
         for mark in " '+":

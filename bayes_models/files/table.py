@@ -87,7 +87,7 @@ def read_contents(path: Path, form: FileFormat) -> Contents:
     try:
         require_room(size)
         contents = _read(path, kind, form)
-    except (KeyboardInterrupt, SystemExit, MemoryError, PermissionError, Warning):
+    except KeyboardInterrupt, SystemExit, MemoryError, PermissionError, Warning:
         raise
     except BaseException as error:  # each parser has its own, and a Rust panic is no Exception
         if type(error) is ValueError:

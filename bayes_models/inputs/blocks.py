@@ -16,13 +16,13 @@ from bayes_models.numerics.tuples import size_of
 
 
 class Blocks[T](Protocol):
-    def map[U](self, function: Callable[[T], U]) -> "Blocks[U]":
+    def map[U](self, function: Callable[[T], U]) -> Blocks[U]:
         """The blocks after ``function``, which runs whenever they are read."""
 
     def reduce[U](self, function: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
         """One pass: apply ``function`` to every block and merge the results in order."""
 
-    def keep(self) -> "Blocks[T]":
+    def keep(self) -> Blocks[T]:
         """The same blocks, computed once if there is room to hold them."""
 
 
@@ -35,10 +35,10 @@ class LocalBlocks[T](Blocks[T]):
     room: float = 0
 
     @classmethod
-    def of(cls, *blocks: T) -> "LocalBlocks[T]":
+    def of(cls, *blocks: T) -> LocalBlocks[T]:
         return cls([partial(_itself, block) for block in blocks])
 
-    def map[U](self, function: Callable[[T], U]) -> "LocalBlocks[U]":
+    def map[U](self, function: Callable[[T], U]) -> LocalBlocks[U]:
         makers = [partial(_apply, function, make) for make in self.makers]
         return LocalBlocks(makers, self.n_threads, self.room)
 
@@ -52,7 +52,7 @@ class LocalBlocks[T](Blocks[T]):
         tasks = [partial(_fold, merge, mapped[ends[i] : ends[i + 1]]) for i in range(n_tasks)]
         return reduce(merge, in_threads(tasks, self.n_threads))
 
-    def keep(self) -> "LocalBlocks[T]":
+    def keep(self) -> LocalBlocks[T]:
         first = self.makers[0]()
         n_kept = max(1, int(self.room // max(size_of(first), 1)))
         kept = LocalBlocks.of(first, *in_threads(self.makers[1:n_kept], self.n_threads))

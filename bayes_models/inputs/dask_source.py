@@ -41,16 +41,16 @@ class LazyBlocks[T](Blocks[T]):
     """A bag whose partitions are lists of blocks."""
 
     bag: db.Bag
-    source: "LazySource"
+    source: LazySource
 
-    def map[U](self, function: Callable[[T], U]) -> "LazyBlocks[U]":
+    def map[U](self, function: Callable[[T], U]) -> LazyBlocks[U]:
         return LazyBlocks(self.bag.map(function), self.source)
 
     def reduce[U](self, function: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
         total = self.bag.reduction(partial(_fold, function, merge), partial(reduce, merge), 16)
         return total.compute(scheduler=_scheduler())
 
-    def keep(self) -> "LazyBlocks[T]":
+    def keep(self) -> LazyBlocks[T]:
         # A cluster's workers spill to disk; local schedulers would hold everything in this process.
         on_cluster = hasattr(getattr(_scheduler(), "__self__", None), "futures")
         n_bytes = _CODED_BYTES_PER_CELL * self.source.n_cells()

@@ -74,7 +74,7 @@ class Readings(NamedTuple):
     short: str = ""
 
     @classmethod
-    def of(cls, column: pd.Series) -> "Readings":
+    def of(cls, column: pd.Series) -> Readings:
         if (typed := _typed(column)) is not None:
             return cls(np.zeros(len(ORDERS)), [_ends(typed)] * len(ORDERS))
         cells = [str(cell) for cell in factorize(column)[1] if key_of(cell) is not None]
@@ -86,7 +86,7 @@ class Readings(NamedTuple):
         n_unread = np.array([found.isna().sum() for found in each])
         return cls(n_unread, list(map(_ends, each)), next(doubted, ""), next(short, ""))
 
-    def merge(self, other: "Readings") -> "Readings":
+    def merge(self, other: Readings) -> Readings:
         ends = [_ends(a.append(b)) for a, b in zip(self.ends, other.ends, strict=True)]
         cells = self.example or other.example, self.short or other.short
         return Readings(self.n_unread + other.n_unread, ends, *cells)
@@ -153,7 +153,7 @@ class Days:
     order: str = ""
 
     @classmethod
-    def of(cls, position: int, name: str, readings: Readings) -> "Days":
+    def of(cls, position: int, name: str, readings: Readings) -> Days:
         earliest = readings.ends[ORDERS.index(order := readings.order(name))][0]
         since = "1970-01-01" if pd.isna(earliest) else earliest.date().isoformat()
         return cls(position, since, order if len(readings.best) == 1 else "")

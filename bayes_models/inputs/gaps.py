@@ -18,7 +18,7 @@ class Tally(NamedTuple):
     without_input: int  # of those that have y
     by_column: Counter[str]
 
-    def merge(self, other: "Tally") -> "Tally":
+    def merge(self, other: Tally) -> Tally:
         return Tally(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))  # type: ignore[operator]
 
     def words(self) -> str:

@@ -49,7 +49,7 @@ class ItemCoding:
     merges: tuple[str, ...] = ()
 
     @classmethod
-    def learn(cls, source: Source, binary: bool, threshold: float | None = None) -> "ItemCoding":
+    def learn(cls, source: Source, binary: bool, threshold: float | None = None) -> ItemCoding:
         names = source.header.X.columns.names
         chunks = source.chunks(chunk_rows(len(names)))
         tables = chunks.map(lambda chunk: _binarized(chunk.X, threshold))
@@ -62,7 +62,7 @@ class ItemCoding:
     @classmethod
     def of(
         cls, names: Sequence[str], found: list[Found], binary: bool, threshold: float | None = None
-    ) -> "ItemCoding":
+    ) -> ItemCoding:
         refuse_empty(names, [len(column.cells) for column in found])
         read = [column.levels(name) for name, column in zip(names, found, strict=True)]
         labels = tuple(levels for levels, _ in read)
@@ -73,7 +73,7 @@ class ItemCoding:
         return cls(labels, threshold, tuple(merge for _, some in read for merge in some))
 
     @classmethod
-    def of_own_pairs(cls, names: Sequence[str], found: list[Found]) -> "ItemCoding":
+    def of_own_pairs(cls, names: Sequence[str], found: list[Found]) -> ItemCoding:
         """Binary items that need not share their two values."""
         each = [cls.of([name], [own], True) for name, own in zip(names, found, strict=True)]
         return cls(tuple(one.levels[0] for one in each), None, sum((a.merges for a in each), ()))

@@ -32,7 +32,7 @@ class Found(NamedTuple):
     declared: frozenset[Labels] = frozenset()
     is_chosen: bool = False
 
-    def merge(self, other: "Found") -> "Found":
+    def merge(self, other: Found) -> Found:
         if self == other or len(self.cells) > _MOST_SPELLINGS:
             return self
         is_chosen = self.is_chosen or other.is_chosen

@@ -164,7 +164,7 @@ class Predictors:
                 raise ValueError(f"shared names {name!r}, but the terms to share are {known}.")
         return found.any(axis=0)
 
-    def whitened_unless(self, own_prior: float | None) -> "Predictors":
+    def whitened_unless(self, own_prior: float | None) -> Predictors:
         """A prior that the user sets is stated per standardised term."""
         return replace(self, basis=()) if own_prior else self
 

@@ -50,7 +50,7 @@ class Survey(NamedTuple):
     wild_cells: tuple[str, ...]
 
     @classmethod
-    def of(cls, source: Source, columns: Columns, read: Callable[[Table], np.ndarray]) -> "Survey":
+    def of(cls, source: Source, columns: Columns, read: Callable[[Table], np.ndarray]) -> Survey:
         def numbers(chunk: Chunk) -> np.ndarray:
             return read(chunk.X.take_named(columns))
 
@@ -72,7 +72,7 @@ class Response(NamedTuple):
     far: FarCells
 
     @classmethod
-    def learn(cls, source: Source) -> "Response":
+    def learn(cls, source: Source) -> Response:
         bulk = Bulk.learn(source, read_y, CACHED_CELLS)
         return source.chunks(CACHED_CELLS).reduce(partial(_survey, bulk), merge_each)
 
@@ -97,7 +97,7 @@ class Ties:
     are_heavy: bool
 
     @classmethod
-    def of(cls, y: np.ndarray, weights: np.ndarray) -> "Ties | None":
+    def of(cls, y: np.ndarray, weights: np.ndarray) -> Ties | None:
         """None if no value is shared by more rows than a line can pass through anyway."""
         values, place = np.unique(y, return_inverse=True)
         counts, n_rows = np.bincount(place, weights), np.bincount(place)

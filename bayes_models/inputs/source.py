@@ -53,10 +53,10 @@ class Source(Protocol):
     def per_table(self, function: Callable[[Chunk], TableLike]) -> TableLike:
         """``function`` rewrites the cells of X; the result has the form that X came in."""
 
-    def keeping(self, keep: Callable[[Chunk], Chunk], n_rows: int) -> "Source":
+    def keeping(self, keep: Callable[[Chunk], Chunk], n_rows: int) -> Source:
         """Its chunks are then what ``keep`` leaves of them, ``n_rows`` in all."""
 
-    def detached(self) -> "Source":
+    def detached(self) -> Source:
         """A source that is safe to remember after the call."""
 
 
@@ -69,7 +69,7 @@ class LocalSource:
     n_kept: int | None = None
 
     @classmethod
-    def open(cls, given: Given, vector_is_column: bool, n_jobs: int | None) -> "LocalSource":
+    def open(cls, given: Given, vector_is_column: bool, n_jobs: int | None) -> LocalSource:
         if len((whole := Chunk.read(given, vector_is_column)).X) == 0:
             raise ValueError("X has no rows (0 samples).")
         return cls(whole, joblib.effective_n_jobs(n_jobs), partial(in_form_of, given.X))
@@ -93,7 +93,7 @@ class LocalSource:
     def chunks(self, size: int) -> LocalBlocks[Chunk]:
         return self._cut(size).map(self.keep)
 
-    def keeping(self, keep: Callable[[Chunk], Chunk], n_rows: int) -> "LocalSource":
+    def keeping(self, keep: Callable[[Chunk], Chunk], n_rows: int) -> LocalSource:
         return replace(self, keep=keep, n_kept=n_rows)
 
     def gather(self, code: Code) -> Data:
@@ -106,7 +106,7 @@ class LocalSource:
     def per_table(self, function: Callable[[Chunk], TableLike]) -> TableLike:
         return self.restore(function(self.header))
 
-    def detached(self) -> "LocalSource":
+    def detached(self) -> LocalSource:
         if self._n_cells() > _CELLS_WORTH_COPYING:
             return self
         return replace(self, header=copy.deepcopy(self.header), restore=np.asarray)

@@ -30,7 +30,7 @@ class Columns:
     def _labels(self) -> Sequence[str]:
         return self.names if self.named else [name.removeprefix("x") for name in self.names]
 
-    def locate(self, wanted: "Columns", role: str = "X") -> list[int]:
+    def locate(self, wanted: Columns, role: str = "X") -> list[int]:
         """Where each of the ``wanted`` columns stands among these."""
         # pandas' default labels 0, 1, ... still tell columns apart once they are reordered.
         if self.named != wanted.named and sorted(self._labels()) == sorted(wanted._labels()):
@@ -69,25 +69,25 @@ class Table:
     def is_frame(self) -> bool:
         return isinstance(self.cells, pd.DataFrame)
 
-    def rows(self, index: slice | np.ndarray) -> "Table":
+    def rows(self, index: slice | np.ndarray) -> Table:
         cells = self.cells.iloc[index] if self.is_frame else self.cells[index]
         numbers = self.row_numbers if isinstance(index, slice) else np.asarray(self.row_numbers)
         return replace(self, cells=cells, row_numbers=numbers[index])  # type: ignore[index]
 
-    def take(self, positions: list[int]) -> "Table":
+    def take(self, positions: list[int]) -> Table:
         if positions == list(range(self.cells.shape[1])):
             return self
         cells = self.cells.iloc[:, positions] if self.is_frame else self.cells[:, positions]
         names = tuple(self.columns.names[position] for position in positions)
         return replace(self, cells=cells, columns=replace(self.columns, names=names))
 
-    def select(self, wanted: Columns, role: str = "X") -> "Table":
+    def select(self, wanted: Columns, role: str = "X") -> Table:
         """The ``wanted`` columns, under those names."""
         if wanted == self.columns:
             return self
         return replace(self.take(self.columns.locate(wanted, role)), columns=wanted)
 
-    def take_named(self, wanted: Columns) -> "Table":
+    def take_named(self, wanted: Columns) -> Table:
         """Some of the columns, by their very names."""
         if wanted == self.columns:
             return self

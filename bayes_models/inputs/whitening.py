@@ -23,14 +23,14 @@ class Triangle(NamedTuple):
     root: np.ndarray
 
     @classmethod
-    def of(cls, rows: np.ndarray) -> "Triangle":
+    def of(cls, rows: np.ndarray) -> Triangle:
         root = np.zeros((rows.shape[1],) * 2)
         if len(rows):
             top = linalg.lapack.dgeqrf(rows, overwrite_a=True)[0][: len(root)]
             root[: len(top)] = np.triu(top)
         return cls(root)
 
-    def merge(self, other: "Triangle") -> "Triangle":
+    def merge(self, other: Triangle) -> Triangle:
         return Triangle.of(np.vstack([self.root, other.root]))
 
 

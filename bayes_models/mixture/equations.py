@@ -53,7 +53,7 @@ class Rows(NamedTuple):
     def weight_of_each_row(self) -> np.ndarray:
         return self.row_weights if len(self.bounds) else self.weights
 
-    def reweighted(self, each: np.ndarray) -> "Rows":
+    def reweighted(self, each: np.ndarray) -> Rows:
         return self._replace(row_weights=each) if len(self.bounds) else self._replace(weights=each)
 
 

@@ -103,7 +103,7 @@ class Part[S](PlainData, ABC):
     stated: Stated = field(default=(), kw_only=True)
 
     kind: ClassVar[str]
-    kinds: ClassVar[dict[str, type["Part"]]] = {}
+    kinds: ClassVar[dict[str, type[Part]]] = {}
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

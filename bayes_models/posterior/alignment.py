@@ -23,7 +23,7 @@ def aligned(
     else:
         params = model.align(sampled.draws, point)
     values = raw = model.named(params, blocks)
-    if not all(map(np.array_equal, params, sampled.draws)):
+    if not all(map(np.array_equal, params, sampled.draws, strict=False)):
         raw = model.named(sampled.draws, blocks)
     rivals = diagnostics.unvisited_rivals(fit, point, blocks, values)
     return fit, Draws(sampled, params, values, raw, data, *rivals)

@@ -42,7 +42,7 @@ def adopt(fit: Fit, point: Point, data: Data | None, idata: DataTree) -> Sampled
     raw, turns = posterior.drop_vars(ours), model.turns(draws, point)
     raw = _trimmed(raw.rename({dim: CLASS}) if dim in raw.dims else raw)
 
-    def moved(variable: "DataArray") -> "DataArray":
+    def moved(variable: DataArray) -> DataArray:
         variable = variable.transpose("chain", "draw", ...)
         axes = [axis for axis, each in enumerate(variable.dims[2:], 1) if each == CLASS]
         values = turned(flat(variable), axes, turns, model.permutes)
@@ -87,7 +87,7 @@ def read(fit: Fit, posterior: Dataset, prefix: str = "") -> Params:
         ) from None
 
 
-def flat(variable: "DataArray") -> np.ndarray:
+def flat(variable: DataArray) -> np.ndarray:
     """Chain after chain."""
     values = variable.transpose("chain", "draw", ...).to_numpy()
     return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])

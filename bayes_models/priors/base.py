@@ -91,7 +91,7 @@ class ParameterPrior(ABC):
         """For each entry, the value as users see it at which a guard cuts off its prior."""
         return np.full(self.n_free, -np.inf)
 
-    def link(self, entries: np.ndarray) -> "Link":
+    def link(self, entries: np.ndarray) -> Link:
         """How these entries follow from the coordinates of ``conjugate``."""
         raise NotImplementedError
 
@@ -99,7 +99,7 @@ class ParameterPrior(ABC):
         inner = self.conjugate(target, n_rows)
         return inner if target == "ml" or not self.others else self.with_others(inner, target)
 
-    def with_others(self, inner: Constraint, target: Target) -> "Nonconjugate":
+    def with_others(self, inner: Constraint, target: Target) -> Nonconjugate:
         from bayes_models.priors.nonconjugate import nonconjugate
 
         entries = np.concatenate([each.entries for each in self.others])

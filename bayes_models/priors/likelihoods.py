@@ -119,7 +119,7 @@ class Likelihood:
         inputs, variable = self._symbolic
         try:
             middle = mean(variable)
-        except (NotImplementedError, UndefinedMomentException):
+        except NotImplementedError, UndefinedMomentException:
             middle = support_point(variable)
         return pm.compile(inputs, middle, mode="FAST_COMPILE", on_unused_input="ignore")
 

@@ -36,7 +36,7 @@ class Link(NamedTuple):
     share: np.ndarray
 
     @classmethod
-    def linear(cls, matrix: np.ndarray, offset: np.ndarray) -> "Link":
+    def linear(cls, matrix: np.ndarray, offset: np.ndarray) -> Link:
         lengths = np.linalg.norm(matrix, axis=0)
         basis = np.ascontiguousarray(matrix / lengths)
         ones = np.ones(len(offset))
@@ -45,12 +45,12 @@ class Link(NamedTuple):
     @classmethod
     def power(
         cls, entries: np.ndarray, width: int, factor: np.ndarray | float, exponent: float
-    ) -> "Link":
+    ) -> Link:
         ones = np.ones(len(entries))
         return cls(POWER, entries, np.zeros((width, 0)), 0 * ones, factor * ones, exponent, ones)
 
     @classmethod
-    def logistic(cls, entries: np.ndarray, width: int) -> "Link":
+    def logistic(cls, entries: np.ndarray, width: int) -> Link:
         return cls.power(entries, width, 1.0, 1.0)._replace(kind=LOGISTIC)
 
     def place_of(self, shown: np.ndarray) -> np.ndarray:

@@ -34,7 +34,7 @@ class Block(NamedTuple):
     mean: np.ndarray
     root: np.ndarray
 
-    def part(self, kept: np.ndarray) -> "Block":
+    def part(self, kept: np.ndarray) -> Block:
         """For entries that are independent of the others."""
         return Block(self.entries[kept], self.mean[kept], self.root[np.ix_(kept, kept)])
 
@@ -162,7 +162,7 @@ class Normal(ParameterPrior):
         spread = (places.reshape(-1, 1) == np.unique(places)).astype(float)
         return Pooled(cast(Real, lines), spread, spread / spread.sum(axis=0))
 
-    def link(self, entries: np.ndarray) -> "Link":
+    def link(self, entries: np.ndarray) -> Link:
         from bayes_models.priors.links import Link
 
         return Link.linear(self.affine.matrix[:, entries], self.affine.shift[entries])

@@ -62,7 +62,7 @@ class Gamma(ParameterPrior):
         mean = np.tile(self.shape / self.rate, n_rows)
         return Positive(counts, rate, mean, 1.0, 0 * mean, np.full(self.n_free, _LEAST_RATE))
 
-    def link(self, entries: np.ndarray) -> "Link":
+    def link(self, entries: np.ndarray) -> Link:
         from bayes_models.priors.links import Link
 
         return Link.power(entries, self.n_free, 1.0, 1.0)
@@ -131,7 +131,7 @@ class Precision(Gamma):
         least = np.maximum(np.full(self.n_free, self.floor), LEAST_VARIANCE)
         return super().conjugate(target, n_rows)._replace(power=-1.0, floor=floor, least=least)
 
-    def link(self, entries: np.ndarray) -> "Link":
+    def link(self, entries: np.ndarray) -> Link:
         from bayes_models.priors.links import Link
 
         return Link.power(

@@ -99,11 +99,11 @@ class Statement(NamedTuple):
     def refuse(self, reason: str) -> ValueError:
         return ValueError(f"prior[{self.key!r}] is {self.prior}, but {reason}.")
 
-    def without(self, taken: Collection[int] | np.ndarray) -> "Statement":
+    def without(self, taken: Collection[int] | np.ndarray) -> Statement:
         kept = ~np.isin(self.entries, list(taken))
         return self._replace(entries=self.entries[kept], places=self.places[kept])
 
-    def with_argument(self, name: str, value: ArrayLike) -> "Statement":
+    def with_argument(self, name: str, value: ArrayLike) -> Statement:
         changed: dict = self.prior.parameters | {name: value}
         return self._replace(prior=Prior(self.prior.name, **changed))
 

@@ -57,7 +57,7 @@ class Normals(ParameterPrior):
         precision = (self.scale / self.sd) ** 2 * self.is_normal * (target != "ml")
         return Separate(self.from_user(self.mean), precision)
 
-    def link(self, entries: np.ndarray) -> "Link":
+    def link(self, entries: np.ndarray) -> Link:
         from bayes_models.priors.links import Link
 
         matrix = (np.arange(self.n_free)[:, None] == entries) * self.scale[entries]

@@ -116,7 +116,7 @@ class Beta(Dirichlet):
     def _concentrations(self, statement: Statement) -> tuple[np.ndarray, np.ndarray]:
         return 2 * statement.entries + np.array([[1], [0]]), np.array(statement.as_beta())
 
-    def link(self, entries: np.ndarray) -> "Link":
+    def link(self, entries: np.ndarray) -> Link:
         from bayes_models.priors.links import Link
 
         return Link.logistic(entries, self.n_free)

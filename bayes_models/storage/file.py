@@ -87,7 +87,7 @@ def _open(path: Path) -> xr.DataTree:
         )
     try:
         is_sound = str(tree.attrs.get(_DIGEST)) == _digest(tree)
-    except (ValueError, TypeError):  # such as text that is no longer UTF-8
+    except ValueError, TypeError:  # such as text that is no longer UTF-8
         is_sound = False
     if not is_sound and (version != 1 or _DIGEST in tree.attrs):
         raise ValueError(f"{path.name} is damaged: its contents do not match their checksum.")

@@ -66,7 +66,7 @@ class Custom(Tabulated):
         return replace(unlearnt, medians=medians, sds=sds, wild_cells=wild)
 
     @cached_property
-    def likelihood(self) -> "Likelihood":
+    def likelihood(self) -> Likelihood:
         from bayes_models.priors.likelihoods import likelihood_of
 
         return likelihood_of(self.distribution)

@@ -245,7 +245,9 @@ class Tabulated(Component[Table, Curvatures]):
         priors = [each.prior.under("map", len(pooled[0])) for each in self.parameters]
         for _ in by_gate:
             changes = rng.normal(0, reach * rng.uniform(*_REACH), arguments.shape)
-            moved = np.stack(list(map(_moved, arguments, changes, self.ranges)), axis=-1)
+            moved = np.stack(
+                list(map(_moved, arguments, changes, self.ranges, strict=False)), axis=-1
+            )
             start = self.held(np.moveaxis(self.wrapped(moved), -1, 0))
             yield tuple(
                 prior.clip(value, value) for prior, value in zip(priors, start, strict=True)
