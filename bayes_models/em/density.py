@@ -45,7 +45,7 @@ class Problem(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Density:
+class Density[P: Params]:
     """Coordinates around a fit.
 
     Attributes
@@ -61,23 +61,23 @@ class Density:
     kernel: Kernel
     origin: np.ndarray
     units: np.ndarray
-    to_params: Callable[..., Params] = lambda params: params
+    to_params: Callable[..., P] = lambda params: params
     symmetries: np.ndarray | None = None
     is_curved: bool = False
 
-    def params_at(self, theta: np.ndarray) -> Params:
+    def params_at(self, theta: np.ndarray) -> P:
         return self.to_params(self.kernel.unpack(theta))
 
     def scores(self, thetas: Sequence[np.ndarray], blocks: Blocks[Rows]) -> list[Score]:
         """In one pass."""
         points = [self.kernel.unpack(theta) for theta in thetas]
         totals = evaluate(self.kernel.expect, points, blocks)
-        return list(map(self.kernel.score, thetas, points, totals, strict=False))
+        return list(map(self.kernel.score, thetas, points, totals, strict=True))
 
     def differentiate(self, function: Callable[[list], np.ndarray], at: np.ndarray) -> np.ndarray:
         """Central differences per unit of each coordinate, of shape (coordinates, outputs)."""
         slopes = []
-        for indices in batched(range(len(at)), _POINTS_PER_PASS):
+        for indices in batched(range(len(at)), _POINTS_PER_PASS, strict=False):
             steps = np.zeros((len(indices), len(at)))
             steps[np.arange(len(indices)), indices] = _STEP * self.units[list(indices)]
             above, below = np.split(function([*(at + steps), *(at - steps)]), 2)

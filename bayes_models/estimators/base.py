@@ -1,39 +1,36 @@
-"""The scikit-learn shell that both models share: options, fitting, and what is read from a fit."""
+"""The scikit-learn shell that both models share: its options, and fitting."""
 
 import copy
 import json
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from numbers import Integral, Real
 from typing import ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from bayes_models.em.climb import Climber
+from bayes_models.em.climb import Climber, Rows
 from bayes_models.inference.fit import Fit, Outcome, Solution
 from bayes_models.inference.model import ROWS_IN_A_FIGURE
-from bayes_models.inference.standard_errors import with_odds_ratios
-from bayes_models.inputs.blocks import single_threaded_blas
-from bayes_models.inputs.data import Data, Given
+from bayes_models.inputs.blocks import Blocks, single_threaded_blas
+from bayes_models.inputs.data import SURVEY_ROLES, Data, Given
 from bayes_models.inputs.source import Source, draw_rows
-from bayes_models.inputs.table import TableLike
+from bayes_models.inputs.survey import READ_AS_SURVEY
 from bayes_models.numerics.tuples import stack
 from bayes_models.predictions.base import Predictions
 from bayes_models.priors.distribution import Distribution
 from bayes_models.priors.prior import Prior
 from bayes_models.support import options
-from bayes_models.support.aliases import Figure, FilePath, Rng
+from bayes_models.support.aliases import Rng
 from bayes_models.support.options import Seed
 
-_NOT_PLAIN = "not plain data"
+NOT_PLAIN = "not plain data"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -51,7 +48,10 @@ class Estimator(Predictions, BaseEstimator):
 
     _kinds: ClassVar[dict[str, type[Estimator]]] = {}
     _least_components: ClassVar[int] = 1
-    __metadata_request__score: ClassVar = dict.fromkeys(Given._fields[3:], False)
+    __metadata_request__score: ClassVar = dict.fromkeys(Given._fields[3:7], False) | {
+        "survey_weight": True
+    }
+    __metadata_request__fit: ClassVar = dict.fromkeys(SURVEY_ROLES, True)
 
     def __init_subclass__(cls, **given: object) -> None:
         super().__init_subclass__(**given)
@@ -114,21 +114,20 @@ class Estimator(Predictions, BaseEstimator):
         with bar, single_threaded_blas():
             climber = replace(self._climber(), on_pass=bar.update)
             found = self._solve(source, climber, np.random.default_rng(seed))
-        model, (params, stats, _) = found.model, found.run.point
-        counts_rows = given.sample_weight is not None and given.groups is None
-        if counts_rows and stats.n_obs < min(model.n_parameters(), source.n_rows / 2):
-            note = f"sample_weight counts rows, and totals only {stats.n_obs:.3g}, so the priors "
-            note += "outweigh the data. Scale it to total the sample size."
-            found = found._replace(notes=(*found.notes, note))
+        model, params = found.model, found.run.point.params
+        if source.design and "sample_weight" in source.design.roles:
+            found = found._replace(notes=(*found.notes, READ_AS_SURVEY))
         if tally.without_input:
             found = found._replace(notes=(*found.notes, f"{tally.words()}. They are left out."))
         outcome = Outcome.of(found, self._built_in().__name__, self._options(), seed)
-        outcome = replace(outcome, n_dropped=tally.without_input)
+        outcome = replace(
+            outcome, n_dropped=tally.without_input, n_given=tally.n_given, design=source.design
+        )
         if type(self) is not self._built_in():
             outcome = replace(outcome, subclass=_key(type(self)))
         estimates = {key: a[0] for key, a in model.named(stack([params]), found.blocks).items()}
-        training = partial(model.blocks, source := source.detached())
-        self._adopt(Fit(model, params, estimates, outcome, found.rivals, training=training), source)
+        fit, source = Fit(model, params, estimates, outcome, found.rivals), source.detached()
+        self._adopt(fit.with_source(source), source)
         if not outcome.converged:
             warnings.warn(outcome.why_not_converged(), ConvergenceWarning, stacklevel=3)
         for message in (*outcome.problems, *outcome.notes):
@@ -136,7 +135,7 @@ class Estimator(Predictions, BaseEstimator):
         return self
 
     def _adopt(self, fit: Fit, source: Source | None = None) -> None:
-        for stale in self.__dict__.pop("_fitted_names", ()):
+        for stale in *self.__dict__.pop("_fitted_names", ()), "_second_step":
             self.__dict__.pop(stale, None)
         self._record, self._source, columns = fit, source, fit.model.columns
         self.log_likelihood_, self.converged_ = fit.outcome.log_likelihood, fit.outcome.converged
@@ -148,7 +147,7 @@ class Estimator(Predictions, BaseEstimator):
 
     def __getstate__(self) -> dict[str, object]:
         state = super().__getstate__()
-        return state | {"_source": None} if "_source" in state else state
+        return state | {"_source": None, "_second_step": None} if "_source" in state else state
 
     def _source_or_training(self, given: Given) -> Source | None:
         check_is_fitted(self)
@@ -157,163 +156,33 @@ class Estimator(Predictions, BaseEstimator):
 
     def _required_source(self, given: Given) -> Source:
         if (source := self._source_or_training(given)) is None:
-            raise ValueError("A loaded fit holds no training data. Pass them as to fit.")
+            raise ValueError(
+                "A loaded fit holds no training data. Pass them as to fit, or call with_data."
+            )
         return source
+
+    @property
+    def _has_rows(self) -> bool:
+        return self._source_or_training(Given()) is not None
+
+    def _training_blocks(self) -> Blocks[Rows]:
+        return self._model.blocks(self._required_source(Given()))
+
+    def _training_rows(self) -> Data | None:
+        return self._required_source(Given()).gather(self._model.code)
+
+    def _check_design(self, source: Source) -> None:
+        """Rows that come again without their design would silently lose it."""
+        ours, theirs = self._fit.outcome.design, source.design
+        if ours and (lost := ours.parts - (theirs.parts if theirs else set())):
+            raise ValueError(
+                f"The model was fitted with {options.listing(sorted(lost))}. Pass that too, or no "
+                "data at all for the training rows."
+            )
 
     def _figure_rows(self, given: Given) -> Data | None:
         source, model = self._source_or_training(given), self._model
         return draw_rows(source, model.code, ROWS_IN_A_FIGURE, model.block_rows) if source else None
-
-    def _likelihood(self, given: Given) -> tuple[float, float]:
-        self._check(given)
-        outcome = self._fit.outcome
-        if given.X is None:
-            return outcome.log_likelihood, outcome.count
-        return self._total_log_density(given)
-
-    def bic(
-        self,
-        X: TableLike | None = None,
-        y: TableLike | None = None,
-        sample_weight: TableLike | None = None,
-        *,
-        covariates: TableLike | None = None,
-        groups: TableLike | None = None,
-        offset: TableLike | None = None,
-        trials: TableLike | None = None,
-    ) -> float:
-        """-2 log L + p log N. PCA charges more for components that come near the number of rows.
-
-        Parameters
-        ----------
-        X, y, sample_weight, covariates, groups, offset, trials : optional
-            N rows, as for ``fit``. By default the training data.
-        """
-        log_likelihood, count = self._likelihood(
-            Given(X, y, sample_weight, covariates, groups, offset, trials)
-        )
-        penalty = self.n_parameters_ * float(np.log(count)) + self._model.bic_excess()
-        return -2 * log_likelihood + penalty
-
-    def aic(
-        self,
-        X: TableLike | None = None,
-        y: TableLike | None = None,
-        sample_weight: TableLike | None = None,
-        *,
-        covariates: TableLike | None = None,
-        groups: TableLike | None = None,
-        offset: TableLike | None = None,
-        trials: TableLike | None = None,
-    ) -> float:
-        """-2 log L + 2 p.
-
-        Parameters
-        ----------
-        X, y, sample_weight, covariates, groups, offset, trials : optional
-            N rows, as for ``fit``. By default the training data.
-        """
-        log_likelihood, _ = self._likelihood(
-            Given(X, y, sample_weight, covariates, groups, offset, trials)
-        )
-        return -2 * log_likelihood + 2 * self.n_parameters_
-
-    def summary(
-        self,
-        X: TableLike | None = None,
-        y: TableLike | None = None,
-        sample_weight: TableLike | None = None,
-        *,
-        covariates: TableLike | None = None,
-        groups: TableLike | None = None,
-        offset: TableLike | None = None,
-        trials: TableLike | None = None,
-        prob: float = options.PROB,
-    ) -> pd.DataFrame:
-        """Estimates and standard errors from the observed information, in the user's units.
-
-        Parameters
-        ----------
-        X, y, sample_weight, covariates, groups, offset, trials : optional
-            The N training rows, needed only if a large fit was saved before its first summary.
-        prob : float
-            Of the Wald interval on each odds ratio of a softmax gate, against component 0.
-
-        Returns
-        -------
-        DataFrame with a row for each entry of each parameter
-            ``estimate``, ``se``, and a ``note`` on why an ``se`` is NaN or needs care. Odds ratios
-            add ``lower`` and ``upper``.
-        """
-        options.check_probability("prob", prob)
-        source = self._source_or_training(
-            Given(X, y, sample_weight, covariates, groups, offset, trials)
-        )
-        blocks = None if X is None or source is None else self._model.blocks(source)
-        return with_odds_ratios(self._fit.summary(blocks), prob)
-
-    def plot(
-        self,
-        X: TableLike | None = None,
-        y: TableLike | None = None,
-        sample_weight: TableLike | None = None,
-        *,
-        covariates: TableLike | None = None,
-        groups: TableLike | None = None,
-        offset: TableLike | None = None,
-        trials: TableLike | None = None,
-    ) -> Figure:
-        """The model's own figure.
-
-        Parameters
-        ----------
-        X, y, sample_weight, covariates, groups, offset, trials : optional
-            N rows to draw, as for ``fit``. By default the training data.
-        """
-        return self._fit.plot(
-            self._figure_rows(Given(X, y, sample_weight, covariates, groups, offset, trials))
-        )
-
-    def report(
-        self,
-        path: FilePath,
-        X: TableLike | None = None,
-        y: TableLike | None = None,
-        sample_weight: TableLike | None = None,
-        *,
-        covariates: TableLike | None = None,
-        groups: TableLike | None = None,
-        offset: TableLike | None = None,
-        trials: TableLike | None = None,
-    ) -> None:
-        """Write the fit as one self-contained HTML page.
-
-        Parameters
-        ----------
-        path : str or Path
-        X, y, sample_weight, covariates, groups, offset, trials : optional
-            N rows to draw, as for ``fit``. By default the training data.
-        """
-        from bayes_models.report.page import write_fit_page
-
-        rows = self._figure_rows(Given(X, y, sample_weight, covariates, groups, offset, trials))
-        write_fit_page(self._fit, rows, path)
-
-    def save(self, path: FilePath) -> None:
-        """Write the fit to one netCDF file for ``bm.load``. It holds no training row.
-
-        Parameters
-        ----------
-        path : str or Path
-        """
-        from bayes_models.storage.file import save
-
-        for name, value in self._fit.outcome.options.items():
-            if _NOT_PLAIN in repr(value):
-                raise ValueError(
-                    f"The option {name!r} is {_NOT_PLAIN}, so no file can hold it. Use pickle."
-                )
-        save(path, self._fit)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -352,4 +221,4 @@ def _plain(value: object) -> object:
     if isinstance(value, Mapping | Prior | Distribution):
         return dict(value) if isinstance(value, Mapping) else vars(value)
     is_array = hasattr(value, "__array__") or isinstance(value, range)
-    return np.asarray(value).tolist() if is_array else f"{_NOT_PLAIN}: {type(value).__name__}"
+    return np.asarray(value).tolist() if is_array else f"{NOT_PLAIN}: {type(value).__name__}"

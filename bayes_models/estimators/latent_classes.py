@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Tags
 
-from bayes_models.estimators.mixture import MixtureEstimator
+from bayes_models.estimators.mixture import MixtureEstimator, MixturePosterior
 from bayes_models.inference.fit import Fit
+from bayes_models.inference.model import CLASS
 from bayes_models.inputs.data import Cells, Chunk, Data, Given
 from bayes_models.inputs.items import ItemCoding
 from bayes_models.inputs.source import Source
@@ -23,7 +24,7 @@ from bayes_models.support.memory import require_memory
 from bayes_models.support.options import Seed, check_count
 
 
-class ClassPosterior(ClassPredictions, ImputingPosterior):
+class ClassPosterior(ClassPredictions, MixturePosterior, ImputingPosterior):
     pass
 
 
@@ -44,6 +45,10 @@ class LatentClasses[P: ClassPosterior](ClassPredictions, MixtureEstimator[P]):
         sample_weight: TableLike | None = None,
         covariates: TableLike | None = None,
         groups: TableLike | None = None,
+        *,
+        survey_weight: TableLike | None = None,
+        clusters: TableLike | None = None,
+        strata: TableLike | None = None,
     ) -> Self:
         """Fit the classes by EM.
 
@@ -58,8 +63,11 @@ class LatentClasses[P: ClassPosterior](ClassPredictions, MixtureEstimator[P]):
             Class probabilities become a softmax regression on these.
         groups : array of shape (N,), optional
             Rows with one label share a class and their covariates, and count as one observation.
+        survey_weight, clusters, strata : array of shape (N,), optional
+            A survey's design: sampling weights at any scale, and each row's primary sampling unit
+            and stratum. Standard errors and draws then allow for it.
         """
-        return self._fit_to(Given(X, y, sample_weight, covariates, groups))
+        return self._fit_to(Given.among(locals()))
 
     def fit_predict(
         self,
@@ -68,16 +76,20 @@ class LatentClasses[P: ClassPosterior](ClassPredictions, MixtureEstimator[P]):
         sample_weight: TableLike | None = None,
         covariates: TableLike | None = None,
         groups: TableLike | None = None,
+        *,
+        survey_weight: TableLike | None = None,
+        clusters: TableLike | None = None,
+        strata: TableLike | None = None,
     ) -> np.ndarray:
         """Fit, and return the most probable class of each row, of shape (N,).
 
         Parameters
         ----------
-        X, y, sample_weight, covariates, groups
+        X, y, sample_weight, covariates, groups, survey_weight, clusters, strata
             N rows, as for ``fit``.
         """
-        self.fit(X, **(given := Given(X, y, sample_weight, covariates, groups)).companions())
-        return self.predict(X, **given._replace(y=None, sample_weight=None).companions())
+        self.fit(X, **Given.among(locals()).companions())
+        return self.predict(X, **Given(covariates=covariates, groups=groups).companions())
 
     def sample(
         self,
@@ -127,7 +139,9 @@ def item_attributes(fit: Fit) -> dict[str, object]:
         if type(items) is Categorical:
             tables = np.split(fit.estimates["probabilities"], items.bounds[1:-1], axis=1)
             found["probabilities"] = {
-                name: pd.DataFrame(table, columns=list(levels)).rename_axis("component")
+                name: pd.DataFrame(table, fit.model.coords()[CLASS], list(levels)).rename_axis(
+                    "component"
+                )
                 for (name, levels), table in zip(items.levels.items(), tables, strict=True)
             }
     return dict(found)

@@ -1,7 +1,9 @@
 """The estimator that every mixture shares: from a table to a model, and on to the search."""
 
+import copy
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -11,17 +13,20 @@ from bayes_models.em.climb import Climber
 from bayes_models.em.search import ROUND, Restart
 from bayes_models.estimators.sampling import LatentModel
 from bayes_models.inference.fit import Fit, Solution
+from bayes_models.inference.model import CLASS
 from bayes_models.inputs.blocks import LocalBlocks
 from bayes_models.inputs.data import Chunk, Data, Given
 from bayes_models.inputs.predictors import Predictors
 from bayes_models.inputs.source import Source, draw_rows
 from bayes_models.inputs.table import Columns
 from bayes_models.mixture.component import Component
-from bayes_models.mixture.gate import CONCENTRATION, Gate, Role, SoftmaxGate
+from bayes_models.mixture.gate import CONCENTRATION, Gate, Label, Role, SoftmaxGate
+from bayes_models.mixture.labels import Relabelling
 from bayes_models.mixture.model import Mixture
 from bayes_models.mixture.search import search_mixture
 from bayes_models.numerics.tuples import size_of
 from bayes_models.posterior.posterior import Posterior
+from bayes_models.predictions.class_tables import ClassTables
 from bayes_models.priors.prior import split_stated
 from bayes_models.support.aliases import Figure, Rng
 from bayes_models.support.memory import require_memory
@@ -30,6 +35,31 @@ from bayes_models.support.options import check_choice, check_count, read_prior
 # The search uses this many rows, or this many for each class, unless all rows are hardly more.
 _SEARCH_ROWS, _SEARCH_ROWS_PER_CLASS, _HARDLY_MORE = 10_000, 300, 1.5
 _CONCENTRATIONS = ("weights", "means", "probabilities")
+
+
+class MixturePosterior(ClassTables, Posterior):
+    def _shares(self) -> np.ndarray:
+        return self._draws.values["weights"].mean(axis=0)
+
+    def relabel(
+        self,
+        order: Sequence[Label] | None = None,
+        names: Sequence[str] | None = None,
+        reference: Label | None = None,
+    ) -> Self:
+        """A copy whose classes are ordered and named, in every table, figure, draw and file.
+
+        Parameters
+        ----------
+        order : list, optional
+            The classes by their present numbers or names, in the order that they are to have.
+        names : list of str, optional
+            In that new order.
+        reference : int or str, optional
+            The class that odds ratios compare with, by its new number or name. At first, class 0.
+        """
+        change = Relabelling.of(self._model, order, names, reference)
+        return type(self)(change.fit(self._fit), change.draws(self._draws), self._blocks)
 
 
 @dataclass(eq=False, repr=False)
@@ -104,7 +134,29 @@ class MixtureEstimator[P: Posterior](LatentModel[P]):
 
     def _attributes(self, fit: Fit) -> dict[str, object]:
         restarts = pd.DataFrame(list(fit.outcome.restarts), columns=list(Restart._fields))
-        return {**fit.estimates, "restarts": restarts, "n_dropped": fit.outcome.n_dropped}
+        own = {"restarts": restarts, "n_dropped": fit.outcome.n_dropped}
+        return {**fit.estimates, **own, "class_names": fit.model.coords()[CLASS]}
+
+    def relabel(
+        self,
+        order: Sequence[Label] | None = None,
+        names: Sequence[str] | None = None,
+        reference: Label | None = None,
+    ) -> Self:
+        """A fitted copy whose classes are ordered and named, in every table, figure, draw and file.
+
+        Parameters
+        ----------
+        order : list, optional
+            The classes by their present numbers or names, in the order that they are to have.
+        names : list of str, optional
+            In that new order.
+        reference : int or str, optional
+            The class that odds ratios compare with, by its new number or name. At first, class 0.
+        """
+        change, other = Relabelling.of(self._model, order, names, reference), copy.copy(self)
+        other._adopt(change.fit(self._fit), self._source)
+        return other
 
     def plot_gate(self, covariate: str | None = None) -> Figure:
         """Each component's probability against one covariate, the others at their means.
@@ -122,7 +174,8 @@ class MixtureEstimator[P: Posterior](LatentModel[P]):
             )
         check_choice("covariate", covariate, [None, *gate.terms.columns.names])
         rows = self._figure_rows(Given())
-        return plot_gate(gate.terms, self._fit.params[0], rows and rows.covariates, covariate)
+        names, logits = self._model.class_names, self._fit.params[0]
+        return plot_gate(gate.terms, names, logits, rows and rows.covariates, covariate)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

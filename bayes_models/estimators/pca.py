@@ -40,7 +40,14 @@ class PCAEstimator(
     transform = PCAPredictions.transform  # here, so that scikit-learn's ``set_output`` wraps it
 
     def fit(
-        self, X: TableLike, y: TableLike | None = None, sample_weight: TableLike | None = None
+        self,
+        X: TableLike,
+        y: TableLike | None = None,
+        sample_weight: TableLike | None = None,
+        *,
+        survey_weight: TableLike | None = None,
+        clusters: TableLike | None = None,
+        strata: TableLike | None = None,
     ) -> Self:
         """Fit the components.
 
@@ -51,8 +58,11 @@ class PCAEstimator(
         y : ignored
         sample_weight : array of shape (N,), optional
             How many times each row occurs.
+        survey_weight, clusters, strata : array of shape (N,), optional
+            A survey's design: sampling weights at any scale, and each row's primary sampling unit
+            and stratum. Standard errors and draws then allow for it.
         """
-        return self._fit_to(Given(X, y, sample_weight))
+        return self._fit_to(Given.among(locals()))
 
     def _solve(self, source: Source, climber: Climber, rng: Rng) -> Solution:
         if self.n_components is not None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import ClassVar, Self
 
-from bayes_models.estimators.mixture import MixtureEstimator
+from bayes_models.estimators.mixture import MixtureEstimator, MixturePosterior
 from bayes_models.inference.fit import Fit
 from bayes_models.inputs.data import Chunk, Given
 from bayes_models.inputs.predictors import Predictors
@@ -19,7 +19,6 @@ from bayes_models.mixture.components.count_lines import (
 )
 from bayes_models.mixture.components.linear import Linear, StudentLinear
 from bayes_models.mixture.components.regression import LinePrior, Regression, Sharing
-from bayes_models.posterior.posterior import Posterior
 from bayes_models.predictions.regression import RegressionPredictions, completed
 from bayes_models.priors.prior import split_stated, stated_on
 from bayes_models.support.options import check_choice, check_count, listing
@@ -37,7 +36,7 @@ def _listed(names: Sequence[str | int] | str | int | None) -> list[str | int]:
     return [] if names is None else [names] if isinstance(names, str | int) else list(names)
 
 
-class RegressionPosterior(RegressionPredictions, Posterior):
+class RegressionPosterior(RegressionPredictions, MixturePosterior):
     pass
 
 
@@ -67,6 +66,9 @@ class Regressions(RegressionPredictions, MixtureEstimator[RegressionPosterior]):
         *,
         offset: TableLike | None = None,
         trials: TableLike | None = None,
+        survey_weight: TableLike | None = None,
+        clusters: TableLike | None = None,
+        strata: TableLike | None = None,
     ) -> Self:
         """Fit the lines and their weights by EM.
 
@@ -85,8 +87,11 @@ class Regressions(RegressionPredictions, MixtureEstimator[RegressionPosterior]):
             For counts, the log of each row's exposure. It is added to every line.
         trials : array of shape (N,) or int, optional
             For a binomial y, the number of trials among which it counts successes; by default one.
+        survey_weight, clusters, strata : array of shape (N,), optional
+            A survey's design: sampling weights at any scale, and each row's primary sampling unit
+            and stratum. Standard errors and draws then allow for it.
         """
-        given = Given(X, y, sample_weight, covariates, groups, offset, trials)
+        given = Given.among(locals())
         return self._fit_to(completed(given, self.formula))
 
     def _gate_columns(self, header: Chunk) -> Sequence[str]:

@@ -6,7 +6,7 @@ import joblib
 import numpy as np
 
 from bayes_models.em.climb import Rows
-from bayes_models.estimators.base import Estimator
+from bayes_models.estimators.results import Results
 from bayes_models.inference.fit import Fit
 from bayes_models.inputs.blocks import Blocks, LocalBlocks
 from bayes_models.inputs.data import Data, Given
@@ -22,7 +22,7 @@ from bayes_models.support.options import Seed, resolve_seed
 _WITHOUT_EFFECT = dict.fromkeys(["n_jobs", "progressbar", "random_state", "missing"])
 
 
-class LatentModel[P: Posterior](Estimator):
+class LatentModel[P: Posterior](Results):
     """Given other data than it was fitted to, each of these methods first fits a copy."""
 
     _posterior_type: type[P]
@@ -31,9 +31,10 @@ class LatentModel[P: Posterior](Estimator):
         """This fit if it belongs to these data and to the current options, else a new one."""
         if hasattr(self, "_record"):
             fit, source = self._record, self._required_source(given)
+            self._check_design(source)
             is_current = fit.outcome.options | _WITHOUT_EFFECT == self._options() | _WITHOUT_EFFECT
             if is_current and fit.point_on(blocks := fit.model.blocks(source)) is not None:
-                return fit, source, blocks
+                return self._with_rows(given)._fit, source, blocks
         if given.X is None:
             raise ValueError("The model is not fitted to its current options and data. Pass X.")
         self._check(given)
@@ -62,6 +63,9 @@ class LatentModel[P: Posterior](Estimator):
         groups: TableLike | None = None,
         offset: TableLike | None = None,
         trials: TableLike | None = None,
+        survey_weight: TableLike | None = None,
+        clusters: TableLike | None = None,
+        strata: TableLike | None = None,
     ) -> Graph:
         """The model as a PyMC graph, with labels and scores marginalised.
 
@@ -70,14 +74,12 @@ class LatentModel[P: Posterior](Estimator):
 
         Parameters
         ----------
-        X, y, sample_weight, covariates, groups, offset, trials : optional
+        X, y, sample_weight, covariates, groups, offset, trials, survey_weight, clusters, strata
             N rows, as for ``fit``. By default the training data.
         """
         import pymc as pm
 
-        fit, source, _ = self._fitted_to(
-            Given(X, y, sample_weight, covariates, groups, offset, trials), 0
-        )
+        fit, source, _ = self._fitted_to(Given.among(locals()), 0)
         data = in_memory(source.gather(fit.model.code), "A PyMC graph")
         with pm.Model.get_context(error_if_none=False) or pm.Model() as graph:
             fit.model.add_graph(data)
@@ -108,7 +110,7 @@ class LatentModel[P: Posterior](Estimator):
 
         view, given = (
             GraphView(graph),
-            Given(X, y, sample_weight, covariates, groups, offset, trials),
+            Given.among(locals()),
         )
         model = view.origin.model
         set_inputs(view.observed, view.graph, model.inputs(self._new_rows(model, given, np.nan)))
@@ -123,6 +125,9 @@ class LatentModel[P: Posterior](Estimator):
         groups: TableLike | None = None,
         offset: TableLike | None = None,
         trials: TableLike | None = None,
+        survey_weight: TableLike | None = None,
+        clusters: TableLike | None = None,
+        strata: TableLike | None = None,
         graph: Graph | None = None,
         draws: int = nuts.N_DRAWS,
         tune: int | None = None,
@@ -136,7 +141,7 @@ class LatentModel[P: Posterior](Estimator):
 
         Parameters
         ----------
-        X, y, sample_weight, covariates, groups, offset, trials : optional
+        X, y, sample_weight, covariates, groups, offset, trials, survey_weight, clusters, strata
             N rows, as for ``fit``. By default the training data; for others a copy is fitted first.
         graph : pymc.Model, optional
             ``to_pymc``'s graph of those rows, as you have extended it. PyMC then samples it.
@@ -158,9 +163,7 @@ class LatentModel[P: Posterior](Estimator):
         seed = resolve_seed(self.random_state if random_state is None else random_state)
         show = self.progressbar if progressbar is None else progressbar
         settings = Settings(draws, tune, chains, target_accept, sampler, seed, show)
-        fitted = self._for_sampling(
-            Given(X, y, sample_weight, covariates, groups, offset, trials), seed
-        )
+        fitted = self._for_sampling(Given.among(locals()), seed)
         sampled = nuts.sample(*fitted, settings, graph)
         return self._posterior_type._aligned(*fitted, sampled)._with_warning()
 
@@ -175,6 +178,9 @@ class LatentModel[P: Posterior](Estimator):
         groups: TableLike | None = None,
         offset: TableLike | None = None,
         trials: TableLike | None = None,
+        survey_weight: TableLike | None = None,
+        clusters: TableLike | None = None,
+        strata: TableLike | None = None,
         graph: Graph | None = None,
     ) -> P:
         """Make a ``Posterior`` from your own draws of ``to_pymc``'s graph, or of an extension.
@@ -183,15 +189,13 @@ class LatentModel[P: Posterior](Estimator):
         ----------
         idata : DataTree
             Its ``posterior`` holds the graph's named variables, of shape (chain, draw, ...).
-        X, y, sample_weight, covariates, groups, offset, trials : optional
+        X, y, sample_weight, covariates, groups, offset, trials, survey_weight, clusters, strata
             The graph's N rows, as for ``fit``. By default the training data.
         graph : pymc.Model, optional
             The graph that was sampled. With it, its symmetry is checked, your deterministics are
             worked out again after alignment, and LOO needs no ``log_likelihood`` from you.
         """
-        fit, blocks, data = self._for_sampling(
-            Given(X, y, sample_weight, covariates, groups, offset, trials), 0
-        )
+        fit, blocks, data = self._for_sampling(Given.among(locals()), 0)
         point = fit.point_on(blocks)
         assert point is not None
         if graph is None:
@@ -215,6 +219,9 @@ class LatentModel[P: Posterior](Estimator):
         groups: TableLike | None = None,
         offset: TableLike | None = None,
         trials: TableLike | None = None,
+        survey_weight: TableLike | None = None,
+        clusters: TableLike | None = None,
+        strata: TableLike | None = None,
         draws: int = checks.N_REPLICATES,
         random_state: Seed = None,
     ) -> checks.PredictiveCheck:
@@ -222,14 +229,12 @@ class LatentModel[P: Posterior](Estimator):
 
         Parameters
         ----------
-        X, y, sample_weight, covariates, groups, offset, trials : optional
+        X, y, sample_weight, covariates, groups, offset, trials, survey_weight, clusters, strata
             N rows, as for ``fit``. By default the training data.
         draws : int
             The number of simulated data sets.
         random_state : int or Generator, optional
         """
         seed = resolve_seed(random_state)
-        fit, _, rows = self._for_sampling(
-            Given(X, y, sample_weight, covariates, groups, offset, trials), seed
-        )
+        fit, _, rows = self._for_sampling(Given.among(locals()), seed)
         return checks.prior_check(fit.model, in_memory(rows, "A predictive check"), draws, seed)

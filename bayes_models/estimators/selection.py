@@ -14,6 +14,7 @@ from bayes_models.em.search import recurrence
 from bayes_models.estimators.mixture import MixtureEstimator
 from bayes_models.estimators.sampling import LatentModel
 from bayes_models.inputs.data import Data, Given
+from bayes_models.inputs.design import Design
 from bayes_models.inputs.source import in_memory
 from bayes_models.inputs.table import TableLike
 from bayes_models.mixture.equations import Arrays, Rows
@@ -75,6 +76,9 @@ def select[E: LatentModel](
     groups: TableLike | None = None,
     offset: TableLike | None = None,
     trials: TableLike | None = None,
+    survey_weight: TableLike | None = None,
+    clusters: TableLike | None = None,
+    strata: TableLike | None = None,
     criterion: str = "bic",
     cv: int | None = None,
     loo: bool = False,
@@ -86,7 +90,7 @@ def select[E: LatentModel](
     Parameters
     ----------
     estimator : any of this package
-    X, y, sample_weight, covariates, groups, offset, trials
+    X, y, sample_weight, covariates, groups, offset, trials, survey_weight, clusters, strata
         N rows, as for ``fit``.
     n_components : list of int
     criterion : {"bic", "aic", "sabic", "icl", "cv", "loo", "bootstrap"}
@@ -113,7 +117,7 @@ def select[E: LatentModel](
     cv = _count("cv", cv, criterion, _FOLDS, 2)
     bootstrap = _count("bootstrap", bootstrap, criterion, _REPLICATES, _LEAST_REPLICATES)
     seed = options.resolve_seed(estimator.random_state if random_state is None else random_state)
-    estimator._check(given := Given(X, y, sample_weight, covariates, groups, offset, trials))
+    estimator._check(given := Given.among(locals()))
 
     def fitted(size: int) -> E:
         fresh = estimator._copy_with(n_components=size, random_state=seed)
@@ -216,17 +220,19 @@ def _rows_of(model: LatentModel, purpose: str) -> Data:
 def _cross_validate(model: LatentModel, n_folds: int, seed: int) -> float:
     """The total log density of every row under a fit to the other folds."""
     data, rng, total = _rows_of(model, "cv"), own_stream(seed), 0.0
-    for held_out in _fold_weights(data, n_folds, rng):
+    for held_out in _fold_weights(data, model._fit.outcome.design, n_folds, rng):
         train, test = data.weighted(data.weights - held_out), data.weighted(held_out)
         other, _, run, *_ = model._solve_coded(train, rng)
         total += test.unit_weights() @ other.pointwise(run.point.params, other.prepare(test))
     return float(total)
 
 
-def _fold_weights(data: Data, n_folds: int, rng: Rng) -> np.ndarray:
+def _fold_weights(data: Data, design: Design | None, n_folds: int, rng: Rng) -> np.ndarray:
     """The weight of each row in each fold. A count is shared out, as its rows would be."""
+    if design and design.is_clustered and data.keys is not None:  # a cluster is held out whole
+        data = data._replace(groups=data.keys, group_weights=None)
     if n_folds > (n_units := len(data.unit_weights())):
-        raise ValueError(f"cv={n_folds} is more folds than the {n_units} rows or groups.")
+        raise ValueError(f"cv={n_folds} is more folds than the {n_units} rows, groups or clusters.")
     if data.groups is None and (data.weights > 1).any() and not (data.weights % 1).any():
         return rng.multinomial(data.weights.astype(int), np.full(n_folds, 1 / n_folds)).T
     fold = rng.permutation(n_units) % n_folds
@@ -238,8 +244,8 @@ def _bootstrap_test(null: LatentModel, larger: LatentModel, n: int, seed: int) -
     fit, rng, weighted = null._fit, own_stream(seed), _rows_of(null, "bootstrap")
     n_rows = weighted.weights.sum()
     require_memory(4 * n_rows * weighted.width, f"{n_rows:,.0f} rows", "Leave bootstrap out.")
-    if (data := weighted.expanded()) is None:
-        raise ValueError("bootstrap simulates rows, so sample_weight must be whole numbers.")
+    if fit.outcome.design or (data := weighted.expanded()) is None:
+        raise ValueError("bootstrap simulates a simple random sample. For a survey use bic or cv.")
 
     def statistic(rows: Data) -> float:
         small, large = (model._solve_coded(rows, rng).run.point.stats for model in (null, larger))

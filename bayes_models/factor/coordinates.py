@@ -8,14 +8,16 @@ is ``knee * sinh(t)``: logarithmic when large, and free to pass through zero, as
 """
 
 from itertools import combinations
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from bayes_models.em.density import Density, Score
 from bayes_models.factor.equations import Params, Rows, Stats, expect
+from bayes_models.inference.model import Move
 from bayes_models.numerics import primitives as fast
 from bayes_models.numerics.portable import portable
+from bayes_models.numerics.tuples import stack
 
 
 @portable
@@ -103,6 +105,17 @@ def estimate_density(params: Params, is_ard: bool) -> Density:
     origin = flat(basis @ params.mean, rotated, np.log(params.noise))
     units = flat(sds, np.tile(sds, (size, 1)), 1)
     return Density(setup, origin, units, with_pruned, np.transpose(turns) if turns else None)
+
+
+def moved(draws: Params, params: Params, move: Move) -> Params:
+    """The columns that the fit lacks stay as they are."""
+    live, density = params.loadings.any(axis=1), estimate_density(params, False)
+    basis, loadings = cast(Setup, density.kernel).basis, draws.loadings.copy()
+    turned = (loadings[:, live] @ basis.T).reshape(len(loadings), -1)
+    thetas = move(density, np.c_[draws.mean @ basis.T, turned, np.log(draws.noise)])
+    found = stack(list(map(density.params_at, thetas)))
+    loadings[:, live] = found.loadings[:, live]
+    return draws._replace(mean=found.mean, loadings=loadings, noise=found.noise)
 
 
 def posterior_density(params: Params, count: float, prior_sds: tuple[float, ...]) -> Density:

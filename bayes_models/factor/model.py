@@ -21,6 +21,7 @@ from bayes_models.inference.model import (
     WEIGHT,
     Description,
     Inputs,
+    Move,
     Named,
     Statistic,
 )
@@ -202,6 +203,12 @@ class LinearGaussian:
     def coords(self) -> dict[str, list]:
         return {"feature": list(self.columns.names), CLASS: list(range(self.size))}
 
+    def limits(self) -> dict[str, tuple[float, float]]:
+        return dict.fromkeys(["noise_variance", "explained_variance"], (0.0, np.inf))
+
+    def effects(self) -> list[str]:
+        return ["loadings"]
+
     def named(self, draws: Params, blocks: Blocks[Rows]) -> Named:
         noise, used = np.asarray(draws.noise), draws.loadings.any(axis=(0, 2))
         lengths = np.zeros(draws.loadings.shape[:2])
@@ -246,6 +253,9 @@ class LinearGaussian:
     def turns(self, draws: Params, point: Point) -> np.ndarray:
         left, _, right = np.linalg.svd(self.align(draws, point).loadings @ draws.loadings.mT)
         return left @ right
+
+    def moved(self, draws: Params, point: Point, move: Move) -> Params:
+        return coordinates.moved(draws, point.params, move)
 
     def unsure_share(self, draws: Params) -> float:
         return 0.0  # Procrustes has one answer

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple, Self, cast
 
 import numpy as np
@@ -9,10 +10,14 @@ import pandas as pd
 
 from bayes_models.em.climb import Params, Point, Rows, Run, evaluate
 from bayes_models.em.search import Restart
+from bayes_models.inference.intervals import with_intervals
 from bayes_models.inference.model import Model, Named
+from bayes_models.inference.sandwich import SurveyRows
 from bayes_models.inference.standard_errors import estimate_table, summary_table
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.data import Data
+from bayes_models.inputs.design import Design
+from bayes_models.inputs.source import Source
 from bayes_models.numerics.tuples import stack
 from bayes_models.priors.distribution import Distribution
 from bayes_models.priors.prior import Prior
@@ -41,7 +46,7 @@ class Outcome:
 
     ``problems`` cast doubt on the model as a whole; ``notes`` limit a part of it. ``estimator`` is
     one of this package, and ``subclass`` the full name of a user's own. ``n_dropped`` rows lacked
-    a predictor or a covariate.
+    a predictor or a covariate, of the ``n_given`` in the user's table.
     """
 
     estimator: str
@@ -56,6 +61,8 @@ class Outcome:
     notes: tuple[str, ...] = ()
     subclass: str = ""
     n_dropped: int = 0
+    n_given: int = 0
+    design: Design | None = None
 
     @classmethod
     def of(cls, found: Solution, estimator: str, options: dict[str, object], seed: int) -> Self:
@@ -91,7 +98,8 @@ def _as_given(plain: object) -> object:
 class Fit[P: Params]:
     """``rivals`` are other optima nearly as good, each with how far its objective falls short.
 
-    The training data are reached only through ``training``, which no file or pickle keeps.
+    The training data are reached only through ``training`` and ``survey``, which no file or
+    pickle keeps.
     """
 
     model: Model
@@ -101,6 +109,7 @@ class Fit[P: Params]:
     rivals: tuple[tuple[float, Params], ...] = ()
     errors: pd.DataFrame | None = None
     training: Callable[[], Blocks[Rows]] | None = field(default=None, repr=False)
+    survey: SurveyRows | None = field(default=None, repr=False)
 
     def point_on(self, blocks: Blocks[Rows]) -> Point | None:
         """The fit with its statistics, or None if these are not the data that it was fitted to."""
@@ -111,18 +120,29 @@ class Fit[P: Params]:
             return None
         return Point(self.params, stats, stats.log_likelihood + self.model.log_prior(self.params))
 
-    def summary(self, blocks: Blocks[Rows] | None = None) -> pd.DataFrame:
-        if self.errors is None or blocks is not None:
-            if blocks is None and self.training is not None:
-                blocks = self.training()
-            if blocks is None or (point := self.point_on(blocks)) is None:
-                raise ValueError(
-                    "Standard errors need the very rows that were fitted, and these are absent or "
-                    "differ. Pass the training data, as in summary(X)."
-                )
-            if self.errors is None:
-                self.errors = summary_table(self.model, point, self.estimates, blocks)
+    def required_point(self, blocks: Blocks[Rows] | None) -> Point:
+        if blocks is None or (point := self.point_on(blocks)) is None:
+            raise ValueError(
+                "This needs the very rows that were fitted, and these are absent or differ. Pass "
+                "the training data, as in summary(X) or with_data(X)."
+            )
+        return point
+
+    def with_source(self, source: Source) -> Self:
+        survey = SurveyRows.of(self.model, source)
+        return replace(self, training=partial(self.model.blocks, source), survey=survey)
+
+    def summary(self) -> pd.DataFrame:
+        """Estimates, standard errors and notes."""
+        if self.errors is None:
+            blocks = self.training() if self.training else None
+            point = self.required_point(blocks)
+            assert blocks is not None
+            self.errors = summary_table(self.model, point, self.estimates, blocks, self.survey)
         return self.errors.copy()
+
+    def with_intervals(self, errors: pd.DataFrame, prob: float) -> pd.DataFrame:
+        return with_intervals(errors, self.model, prob, self.outcome.design)
 
     def quick_summary(self) -> pd.DataFrame | None:
         """The summary if it is known or takes a few seconds at most, else None."""
@@ -155,7 +175,7 @@ class Fit[P: Params]:
         return replace(self, estimates=estimates, training=lambda: blocks)
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"errors": self.quick_summary(), "training": None}
+        return vars(self) | {"errors": self.quick_summary(), "training": None, "survey": None}
 
 
 @dataclass(frozen=True)

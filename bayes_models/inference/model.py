@@ -1,9 +1,10 @@
 """All that the rest of the package knows about a model: the mixture, or the linear-Gaussian."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
 
 from bayes_models.em.climb import Params, Point, Rows, Stats, Steps
 from bayes_models.em.density import Density, Target
@@ -20,7 +21,7 @@ type Named = dict[str, np.ndarray]
 NOT_IDENTIFIED, PRUNED = "not identified", "pruned"
 # The dimension of a mixture's classes and of PCA's columns. ArviZ reserves the name "component".
 CLASS = "latent"
-WEIGHT = "sample_weight"
+WEIGHT, GROUP_WEIGHT = "sample_weight", "group_weight"
 NO_ROWS = 0.01  # a count under this at the likelihood's maximum is on its way to zero
 ROWS_IN_A_FIGURE = 3000  # more only overlap
 
@@ -52,6 +53,18 @@ class Description(NamedTuple):
     coding: list[tuple[str, str]]
     figure_reading: str
     priors: Sequence[str] = ()
+
+
+class Section(NamedTuple):
+    """A part of a report."""
+
+    heading: str
+    text: str
+    table: pd.DataFrame | None = None
+    figure: Figure | None = None
+
+
+type Move = Callable[[Density, np.ndarray], np.ndarray]  # of draws, in that density's coordinates
 
 
 class Model[P: Params, R: Rows, S: Stats](Steps[P, R, S], Protocol):
@@ -106,6 +119,12 @@ class Model[P: Params, R: Rows, S: Stats](Steps[P, R, S], Protocol):
 
     def coords(self) -> dict[str, list]: ...
 
+    def limits(self) -> dict[str, tuple[float, float]]:
+        """Of the variables that are shares, or positive."""
+
+    def effects(self) -> list[str]:
+        """The variables for which zero means no effect."""
+
     def named(self, draws: P, blocks: Blocks[R]) -> Named: ...
 
     def from_named(self, values: Named) -> P: ...
@@ -115,6 +134,9 @@ class Model[P: Params, R: Rows, S: Stats](Steps[P, R, S], Protocol):
 
     def turns(self, draws: P, point: Point[P, S]) -> np.ndarray:
         """That symmetry of each draw, as the orthogonal matrix that multiplies its classes."""
+
+    def moved(self, draws: P, point: Point[P, S], move: Move) -> P:
+        """Aligned draws, after a change in unconstrained coordinates."""
 
     def unsure_share(self, draws: P) -> float:
         """The share of aligned draws that could nearly as well be aligned another way."""

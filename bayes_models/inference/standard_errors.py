@@ -5,10 +5,12 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special
+from scipy import linalg
 
 from bayes_models.em.climb import Params, Point, Rows
+from bayes_models.em.density import Density
 from bayes_models.inference.model import BOUNDARY, FIXED, NOT_IDENTIFIED, PRUNED, Model, Named
+from bayes_models.inference.sandwich import SurveyRows
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.numerics.tuples import stack
 
@@ -52,31 +54,35 @@ def estimate_table(model: Model, estimates: Named) -> pd.DataFrame:
     return pd.DataFrame({"estimate": values, "se": np.nan, "note": ""}, index=labels)
 
 
-def summary_table(model: Model, point: Point, estimates: Named, blocks: Blocks) -> pd.DataFrame:
+def summary_table(
+    model: Model, point: Point, estimates: Named, blocks: Blocks, survey: SurveyRows | None
+) -> pd.DataFrame:
     caveats = model.caveats(point, blocks)
     words = (np.full(each.shape, caveats.get(name, ""), object) for name, each in estimates.items())
     note = np.concatenate([each.ravel() for each in words])
-    se, why_none = _standard_errors(model, point, blocks, note)
+    se, why_none = _standard_errors(model, point, blocks, note, survey)
     note[np.isnan(se) & (note == "")] = why_none
     # At a boundary only a prior gives the curvature any meaning.
     se[(note != "") & ((note != BOUNDARY) | (model.target == "ml"))] = np.nan
     return estimate_table(model, estimates).assign(se=se, note=note.astype(str))[note != PRUNED]
 
 
-def with_odds_ratios(table: pd.DataFrame, prob: float) -> pd.DataFrame:
-    """Add each ``log_odds_ratio`` as a ratio, with a Wald interval."""
-    if (logs := table[table.index.str.startswith("log_odds_ratio[")]).empty:
-        return table
-    log, reach = logs["estimate"], special.ndtri(0.5 + prob / 2) * logs["se"]
-    with np.errstate(over="ignore"):  # a ratio per tiny unit of a covariate can be inf
-        bounds = {"lower": np.exp(log - reach), "upper": np.exp(log + reach)}
-        odds = logs.assign(estimate=np.exp(log), se=np.exp(log) * logs["se"], **bounds)
-    odds = odds.rename(index=lambda label: label.removeprefix("log_"))
-    return pd.concat([table, odds])[["estimate", "se", "lower", "upper", "note"]]
+def check_size(model: Model, what: str) -> None:
+    if (size := model.n_parameters()) > _MOST_COORDINATES:
+        raise ValueError(
+            f"{what}: {size:,} parameters are over the limit of {_MOST_COORDINATES:,}."
+        )
+
+
+def inverse_information(density: Density, point: Point, blocks: Blocks[Rows]) -> np.ndarray:
+    """Without its flat directions."""
+    curvatures, directions = np.linalg.eigh(density.information(density.origin, blocks))
+    kept = curvatures >= _FLAT_PER_ROW * point.stats.n_obs
+    return directions[:, kept] / curvatures[kept] @ directions[:, kept].T
 
 
 def _standard_errors(
-    model: Model, point: Point, blocks: Blocks[Rows], note: np.ndarray
+    model: Model, point: Point, blocks: Blocks[Rows], note: np.ndarray, survey: SurveyRows | None
 ) -> tuple[np.ndarray, str]:
     """Given the entries that are held fixed."""
     se, wanted = np.full(len(note), np.nan), note != PRUNED
@@ -101,6 +107,10 @@ def _standard_errors(
     flat = curvatures < _FLAT_PER_ROW * point.stats.n_obs
     slopes = (directions.T @ gradients) ** 2
     variance = (1 / curvatures[~flat]) @ slopes[~flat]
+    if survey is not None:  # the sandwich (Binder 1983)
+        pulls = directions[:, ~flat] / curvatures[~flat] @ (directions[:, ~flat].T @ gradients)
+        scores = survey.score_covariance(model, density, density.origin)
+        variance = (scores @ pulls * pulls).sum(axis=0).clip(0)
     undetermined = slopes[flat].sum(axis=0) > _UNDETERMINED_SHARE * slopes.sum(axis=0)
     se[wanted] = np.where(undetermined, np.nan, np.sqrt(variance))
     return se, NOT_IDENTIFIED

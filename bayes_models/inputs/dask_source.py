@@ -21,7 +21,8 @@ from dask.utils import key_split
 
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.data import Chunk, Given, is_for_all_rows
-from bayes_models.inputs.source import Code, LocalSource, PerRow
+from bayes_models.inputs.design import Design
+from bayes_models.inputs.source import Code, Keep, LocalSource, PerRow
 from bayes_models.inputs.table import TableLike
 from bayes_models.support.memory import memory_limit
 
@@ -93,8 +94,9 @@ class LazySource:
     header: Chunk
     partitions: list[Delayed]
     n_threads: int = 1
-    keep: Callable[[Chunk], Chunk] = Chunk.weighted_rows
+    keep: Keep = Chunk.weighted_rows
     n_kept: int | None = None
+    design: Design | None = None
 
     @classmethod
     def open(cls, given: Given, vector_is_column: bool) -> Self:
@@ -124,8 +126,8 @@ class LazySource:
         bag = db.from_delayed([cut(partition, size, self.keep) for partition in self.partitions])
         return LazyBlocks(bag, self)
 
-    def keeping(self, keep: Callable[[Chunk], Chunk], n_rows: int) -> Self:
-        return replace(self, keep=keep, n_kept=n_rows)
+    def keeping(self, keep: Keep, n_rows: int, design: Design | None = None) -> Self:
+        return replace(self, keep=keep, n_kept=n_rows, design=design)
 
     def n_cells(self) -> int:
         return self.n_rows * len(self.header.X.columns.names)
@@ -168,7 +170,7 @@ def _counts_up(labels: pd.Index) -> bool:
     return isinstance(labels, pd.RangeIndex) and labels.step == 1
 
 
-def _cut(partition: Chunk, size: int, keep: Callable[[Chunk], Chunk]) -> list[Chunk]:
+def _cut(partition: Chunk, size: int, keep: Keep) -> list[Chunk]:
     return list(LocalSource(partition, keep=keep).chunks(size)) if len(partition.X) else []
 
 

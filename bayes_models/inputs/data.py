@@ -1,6 +1,6 @@
 """Rows as the user passes them (``Given``), as tables (``Chunk``), and coded (``Data``)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple, Self
 
@@ -15,6 +15,7 @@ from bayes_models.support.options import warn
 type Terms = np.ndarray | None
 
 MISSING_LEVEL = 255
+SURVEY_ROLES = ("survey_weight", "clusters", "strata")
 _MOST_TO_DEAL = 1e9  # NumPy's limit on drawing without replacement
 
 
@@ -28,6 +29,14 @@ class Given(NamedTuple):
     groups: TableLike | None = None
     offset: TableLike | None = None
     trials: TableLike | None = None
+    survey_weight: TableLike | None = None
+    clusters: TableLike | None = None
+    strata: TableLike | None = None
+
+    @classmethod
+    def among(cls, arguments: Mapping) -> Self:
+        """From a function's ``locals()``."""
+        return cls(*(arguments.get(role) for role in cls._fields))
 
     def companions(self) -> dict[str, TableLike]:
         """Those that are given beside X."""
@@ -35,7 +44,7 @@ class Given(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """Some rows of everything that the user passed to one call."""
+    """Some rows of everything that the user passed to one call, and their ``keys`` in a design."""
 
     X: Table
     y: Table | None = None
@@ -44,6 +53,10 @@ class Chunk(NamedTuple):
     groups: Table | None = None
     offset: Table | None = None
     trials: Table | None = None
+    survey_weight: Table | None = None
+    clusters: Table | None = None
+    strata: Table | None = None
+    keys: Table | None = None
 
     @classmethod
     def read(cls, given: Given, vector_is_column: bool) -> Self:
@@ -59,17 +72,30 @@ class Chunk(NamedTuple):
     def rows(self, index: slice | np.ndarray) -> Self:
         return fieldwise(lambda table: table.rows(index), self)
 
-    def weights(self) -> np.ndarray:
-        if self.sample_weight is None:
+    def given_weights(self) -> np.ndarray:
+        role = "sample_weight" if self.survey_weight is None else "survey_weight"
+        if (table := getattr(self, role)) is None:
             return np.ones(len(self.X))
-        weights = self.sample_weight.numbers()
+        weights = table.numbers()
         is_bad = ~(np.isfinite(weights) & (weights >= 0))
-        self.sample_weight.refuse(is_bad, "but a sample_weight must be finite and not negative")
+        table.refuse(is_bad, f"but a {role} must be finite and not negative")
         return weights[:, 0]
+
+    def weights(self) -> np.ndarray:
+        """Of the rows themselves."""
+        return np.ones(len(self.X)) if self._weighs_groups else self.given_weights()
+
+    def group_weights(self) -> np.ndarray | None:
+        return self.given_weights() if self._weighs_groups else None
+
+    @property
+    def _weighs_groups(self) -> bool:
+        return self.groups is not None and self.survey_weight is not None
 
     def weighted_rows(self) -> Self:
         """Without the rows of weight zero, which must not even influence the coding."""
-        if self.sample_weight is None or (counted := self.weights() > 0).all():
+        is_plain = self.sample_weight is None and self.survey_weight is None
+        if is_plain or (counted := self.given_weights() > 0).all():
             return self
         return self.rows(counted)
 
@@ -125,6 +151,15 @@ class Cells(NamedTuple):
         return np.where(missing, np.nan, self.values) if missing.any() else self.values.astype("i2")
 
 
+def _thinned(weights: np.ndarray, most: int, rng: Rng) -> np.ndarray:
+    """Keeping each unit in proportion to its survey weight leaves a simple random sample. A few
+    very large weights are cut, so that it is not tiny."""
+    size = min(max(weights.sum() / weights.max(), len(weights) / 4), most)
+    chances = weights * (size / weights.sum())
+    luck = rng.random(len(weights)) / chances
+    return luck <= max(luck.min(), 1)
+
+
 def units_of(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each group's first row, and each row's place among the groups."""
     return np.unique(groups, return_index=True, return_inverse=True)[1:]
@@ -134,7 +169,8 @@ class Data(NamedTuple):
     """Checked and coded rows. ``covariates`` are the standardised inputs of a softmax gate.
 
     The independent units are the rows, or else the ``groups``. The user's own names for them are
-    in ``row_labels`` and ``group_labels``, where results will show them.
+    in ``row_labels`` and ``group_labels``, where results will show them. ``positions`` are the
+    rows' places in the user's table, and ``keys`` theirs in a survey's design.
     """
 
     parts: tuple[Cells, ...]
@@ -143,6 +179,9 @@ class Data(NamedTuple):
     groups: np.ndarray | None = None
     row_labels: np.ndarray | None = None
     group_labels: np.ndarray | None = None
+    group_weights: np.ndarray | None = None
+    positions: np.ndarray | None = None
+    keys: np.ndarray | None = None
 
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray) -> Self:
@@ -196,7 +235,11 @@ class Data(NamedTuple):
         X = chunk.X
         groups = None if chunk.groups is None else plain_labels(pd.Index(chunk.groups.column(0)))
         rows = plain_labels(X.cells.index) if X.is_frame else np.asarray(X.row_numbers)
-        return self._replace(row_labels=rows, group_labels=groups)
+        own = self._replace(row_labels=rows, group_labels=groups)
+        return own._replace(positions=np.asarray(X.row_numbers)).keyed(chunk)
+
+    def keyed(self, chunk: Chunk) -> Self:
+        return self if chunk.keys is None else self._replace(keys=chunk.keys.dense()[:, 0])
 
     def labels_of_rows(self) -> np.ndarray:
         return np.arange(self.n_rows) if self.row_labels is None else self.row_labels
@@ -214,6 +257,8 @@ class Data(NamedTuple):
         return by_unit if self.groups is None else by_unit[units_of(self.groups)[1]]
 
     def unit_weights(self) -> np.ndarray:
+        if self.group_weights is not None:
+            return self.group_weights[self.first_rows()]
         return self.weights if self.groups is None else np.ones(len(np.unique(self.groups)))
 
     def distinct(self) -> tuple[Self, np.ndarray]:
@@ -243,13 +288,18 @@ class Data(NamedTuple):
     def subsample(self, most: int, rng: Rng) -> Self:
         """At most about ``most`` unweighted rows that stand for these. Groups stay whole."""
         if self.groups is not None:
-            groups = rng.permutation(np.unique(self.groups))
-            kept = groups[: max(1, len(groups) * most // self.n_rows)]
-            return self.rows(np.isin(self.groups, kept))
+            groups = np.unique(self.groups)
+            share = max(1, len(groups) * most // self.n_rows)
+            if self.group_weights is None:
+                kept = rng.permutation(groups)[:share]
+            else:
+                kept = groups[_thinned(self.unit_weights(), share, rng)]
+            return self._replace(group_weights=None).rows(np.isin(self.groups, kept))
         total = self.weights.sum()
-        if (self.weights % 1).any() or total > _MOST_TO_DEAL:
-            size = min(most, self.n_rows if total < self.n_rows else round(total))
-            counts = rng.multinomial(size, self.weights / total)
+        if (self.weights % 1).any():
+            counts = 1 * _thinned(self.weights, most, rng)
+        elif total > _MOST_TO_DEAL:
+            counts = rng.multinomial(most, self.weights / total)
         else:
             size = min(most, round(total))
             counts = rng.multivariate_hypergeometric(self.weights.astype(int), size)

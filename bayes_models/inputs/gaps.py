@@ -17,6 +17,7 @@ class Tally(NamedTuple):
     without_y: int
     without_input: int  # of those that have y
     by_column: Counter[str]
+    n_given: int = 0  # with those of weight zero
 
     def merge(self, other: Tally) -> Tally:
         return Tally(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))  # type: ignore[operator]

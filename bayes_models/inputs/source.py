@@ -6,18 +6,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import Protocol
+from typing import Protocol, Self
 
 import joblib
 import numpy as np
 
 from bayes_models.inputs.blocks import Blocks, LocalBlocks
 from bayes_models.inputs.data import Chunk, Data, Given
+from bayes_models.inputs.design import Design
 from bayes_models.inputs.table import TableLike, in_form_of
 from bayes_models.support.memory import memory_limit
 from bayes_models.support.options import own_stream
 
 type Code = Callable[[Chunk], Data]
+type Keep = Callable[[Chunk], Chunk]
 type PerRow = Callable[[Chunk], np.ndarray]
 
 CACHED_CELLS = 2**17  # numbers that stay in the processor's cache together
@@ -41,6 +43,12 @@ class Source(Protocol):
     @property
     def n_threads(self) -> int: ...
 
+    @property
+    def design(self) -> Design | None: ...
+
+    @property
+    def keep(self) -> Keep: ...
+
     def chunks(self, size: int) -> Blocks[Chunk]:
         """The rows of positive weight, at most ``size`` to a chunk."""
 
@@ -53,7 +61,7 @@ class Source(Protocol):
     def per_table(self, function: Callable[[Chunk], TableLike]) -> TableLike:
         """``function`` rewrites the cells of X; the result has the form that X came in."""
 
-    def keeping(self, keep: Callable[[Chunk], Chunk], n_rows: int) -> Source:
+    def keeping(self, keep: Keep, n_rows: int, design: Design | None = None) -> Source:
         """Its chunks are then what ``keep`` leaves of them, ``n_rows`` in all."""
 
     def detached(self) -> Source:
@@ -65,8 +73,9 @@ class LocalSource:
     header: Chunk
     n_threads: int = 1
     restore: Callable[[TableLike], TableLike] = np.asarray
-    keep: Callable[[Chunk], Chunk] = Chunk.weighted_rows
+    keep: Keep = Chunk.weighted_rows
     n_kept: int | None = None
+    design: Design | None = None
 
     @classmethod
     def open(cls, given: Given, vector_is_column: bool, n_jobs: int | None) -> LocalSource:
@@ -93,8 +102,8 @@ class LocalSource:
     def chunks(self, size: int) -> LocalBlocks[Chunk]:
         return self._cut(size).map(self.keep)
 
-    def keeping(self, keep: Callable[[Chunk], Chunk], n_rows: int) -> LocalSource:
-        return replace(self, keep=keep, n_kept=n_rows)
+    def keeping(self, keep: Keep, n_rows: int, design: Design | None = None) -> Self:
+        return replace(self, keep=keep, n_kept=n_rows, design=design)
 
     def gather(self, code: Code) -> Data:
         chunks = self.chunks(CACHED_CELLS // 2)

@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy import stats
 
 from bayes_models.inputs.data import MISSING_LEVEL, Cells
+from bayes_models.mixture.classes import Classes
 from bayes_models.mixture.component import Component
 from bayes_models.mixture.equations import Arrays
 from bayes_models.mixture.plots import class_titles
@@ -34,10 +35,11 @@ class Source(NamedTuple):
 def plot_columns(
     sources: Sequence[Source],
     order: Sequence[str],
-    weights: np.ndarray,
+    classes: Classes,
     gate_panel: Callable[[Axes], None] | None,
 ) -> Figure:
     """The columns on which the classes differ most."""
+    weights = classes.weights
     labels, columns = np.arange(len(weights)).repeat(_ROWS_PER_CLASS), {}
     for source in sources:
         simulated = source.component.draw(mean_of(source.draws), None, labels, own_stream(0))
@@ -57,7 +59,7 @@ def plot_columns(
         ax.set_xlabel(plain(name), fontsize=9)
     if gate_panel:
         gate_panel(axes[-1])
-    for k, title in enumerate(class_titles(weights)):
+    for k, title in enumerate(class_titles(classes)):
         axes[0].plot([], [], color=colour(k), lw=3, label=title)
     style.legend_above(figure, axes[0])
     if len(shown) < len(order):

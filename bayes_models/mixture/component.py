@@ -13,6 +13,7 @@ from bayes_models.inputs.data import Cells, Chunk, Data, Terms
 from bayes_models.inputs.moments import Moments
 from bayes_models.inputs.source import rows_per_block
 from bayes_models.inputs.table import Columns
+from bayes_models.mixture.classes import Classes
 from bayes_models.mixture.equations import Arrays, ComponentRows
 from bayes_models.mixture.gate import Gate
 from bayes_models.mixture.part import Fitted, Part
@@ -28,7 +29,7 @@ class Scene(NamedTuple):
     """What a figure can show. A point estimate is a posterior of one draw."""
 
     draws: Arrays
-    weights: np.ndarray
+    classes: Classes
     cells: Cells | None
     responsibilities: Callable[[], np.ndarray]  # of those cells' rows, (n, K)
     draw_gate: Callable[[Axes], None] | None
@@ -108,6 +109,13 @@ class Component[R: ComponentRows, S](Part[S]):
         """The mean of each outcome in each class."""
         return self.expected(params)
 
+    def profile(self, params: Arrays) -> np.ndarray:
+        """What describes each class (K, any), with a column for each of ``profile_rows``."""
+        return self.averages(params)
+
+    def profile_rows(self) -> list[tuple[str, object]]:
+        return [(name, "mean") for name in self.outcomes]
+
     @property
     def terms_dim(self) -> str:
         """Of any ``terms``. By default that of the first parameter, which holds their slopes."""
@@ -137,7 +145,7 @@ class Component[R: ComponentRows, S](Part[S]):
         first = self.parameters[0]
         labels = [*filter(None, [first.intercept]), *first.labels] or [first.name]
         sampled = first.prior.to_user(scene.draws[0])
-        return plot_profiles(sampled, labels, first.name, scene.weights, scene.draw_gate)
+        return plot_profiles(sampled, labels, first.name, scene.classes, scene.draw_gate)
 
     def informed(self, sample: Data, blocks: Blocks[Weighted[R]], gate: Gate) -> Self:
         """With what its priors and checks take from a sample, or from all rows and weights."""

@@ -53,6 +53,8 @@ def goodness_of_fit(model: Mixture, params: Arrays, source: Source) -> pd.DataFr
     sparse = counts.sum() < _LEAST_PER_CELL * n_cells
     p_values = special.chdtrc(df, values) if df > 0 else np.nan
     note = f"under {_LEAST_PER_CELL} rows a cell: p_value is unreliable" if sparse else ""
+    if source.design:
+        p_values, note = np.nan, "a survey's rows are no multinomial sample: no p_value"
     table = {"statistic": values, "df": df, "p_value": p_values, "note": note}
     return pd.DataFrame(table, index=["g2", "chi_square"])
 
@@ -73,6 +75,7 @@ def bivariate_residuals(model: Mixture, params: Arrays, source: Source) -> pd.Da
     pairs = pd.MultiIndex.from_arrays([names[first], names[second]], names=["item", "other"])
     table = pd.DataFrame({"chi_square": chi_square[first, second], "df": df}, index=pairs)
     table["residual"] = table["chi_square"] / np.maximum(df, 1)
+    table["residual"] /= source.design.weight_effect if source.design else 1
     return table.sort_values("residual", ascending=False)
 
 
@@ -86,7 +89,7 @@ def _two_way_tables(model: Mixture, items: Categorical, params: Arrays, chunk: C
     data = model.code(chunk)
     chosen, seen = items.indicators(data.parts[0]), (~data.missing()).astype(float)
     item = np.repeat(np.arange(len(items.sizes)), items.sizes)
-    shares = model.row_responsibilities(params, data).T * data.weights
+    shares = model.row_responsibilities(params, data).T * chunk.given_weights()
     is_complete = seen.all()
     crossed, expected = np.zeros((2, len(chosen), len(chosen)))
     for share, probabilities in zip(shares, params[1], strict=True):
@@ -98,5 +101,5 @@ def _two_way_tables(model: Mixture, items: Categorical, params: Arrays, chunk: C
             with_seen = (chosen @ weighted)[:, item]
         crossed += with_seen * probabilities
         expected += both_seen * np.outer(probabilities, probabilities)
-    observed = (chosen * data.weights) @ chosen.T
+    observed = (chosen * chunk.given_weights()) @ chosen.T
     return np.stack([observed - crossed - crossed.T + expected, expected])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
+from numbers import Integral
 from typing import Literal, Self, cast
 
 import numpy as np
@@ -22,7 +23,9 @@ from bayes_models.priors.simplex import Shares
 from bayes_models.support.options import listing
 
 type Role = Literal["covariates", "X"]
+type Label = int | str
 
+VERSUS = "versus_first"  # the dimension of odds ratios
 CONCENTRATION = 2.0  # one row in each class
 _NEWTON_DAMPING = 1e-11  # gives a step where the likelihood is flat, and changes no other
 _NO_CURVATURE = np.zeros(0)
@@ -31,7 +34,8 @@ _NO_CURVATURE = np.zeros(0)
 @dataclass(frozen=True)
 class Gate(Part[GateStats]):
     """Constant weights. ``covariates``, which are columns of the data argument ``role``, give it no
-    term. A softmax's logits have the user's ``sd``, or else ``default_sd``, which can widen."""
+    term. A softmax's logits have the user's ``sd``, or else ``default_sd``, which can widen.
+    The user may give the classes ``names``, and choose the ``reference`` of odds ratios."""
 
     n_components: int
     concentration: float = CONCENTRATION
@@ -39,12 +43,31 @@ class Gate(Part[GateStats]):
     role: Role = "covariates"
     sd: float | None = None
     default_sd: float = 1.0
+    names: tuple[str, ...] = ()
+    reference: int = 0
 
     kind = "constant"
 
     @property
     def n_inputs(self) -> int:
         return 1 + len(self.covariates.names) if self.covariates else 1
+
+    @property
+    def labels(self) -> list[Label]:
+        return [*(self.names or range(self.n_components))]
+
+    def place_of(self, label: Label, option: str) -> int:
+        """Of a class, by its name or its number."""
+        if label in self.names:
+            return self.labels.index(label)
+        if isinstance(label, Integral) and 0 <= int(label) < self.n_components:
+            return int(label)
+        raise ValueError(
+            f"{option} names {label!r}, but the classes are {listing(self.labels, 20)}."
+        )
+
+    def titles(self, noun: str) -> list[str]:
+        return [*self.names] or [f"{noun} {k}" for k in range(self.n_components)]
 
     def declare(self) -> tuple[Parameter, ...]:
         return (Parameter("weights", Shares(self.concentration)),)
@@ -103,7 +126,7 @@ class Gate(Part[GateStats]):
         return {"weights": (CLASS,)}
 
     def coords(self) -> dict[str, list]:
-        return {CLASS: list(range(self.n_components))}
+        return {CLASS: self.labels}
 
     def named(self, logits: np.ndarray, blocks: Blocks[Rows]) -> Named:
         return self.parameters[0].named(logits)
@@ -192,25 +215,31 @@ class SoftmaxGate(Gate):
         return super().caveats(fitted, limit) | {
             "gate_intercept": words(endless)[:, 0],
             "gate_coef": words(endless)[:, 1:],
-            "log_odds_ratio": words(endless[:, 1:] - endless[:, :1])[:, 1:],
+            "log_odds_ratio": words(self.log_odds_ratios(endless))[:, 1:],
         }
 
     def notes(self, fitted: Fitted[GateStats]) -> list[str]:
         return self.terms.notes(self.role) if self.role == "covariates" else []
 
     def dims(self) -> dict[str, tuple[str, ...]]:
-        ratios = {"log_odds_ratio": ("versus_first", "covariate")}
+        ratios = {"log_odds_ratio": (VERSUS, "covariate")}
         return super().dims() | self.parameters[0].dims | ratios
 
     def coords(self) -> dict[str, list]:
-        others = [f"{k} vs 0" for k in range(1, self.n_components)]
-        return super().coords() | {"covariate": self.terms.names, "versus_first": others}
+        others = self.labels
+        reference = others.pop(self.reference)
+        pairs = [f"{label} vs {reference}" for label in others]
+        return super().coords() | {"covariate": self.terms.names, VERSUS: pairs}
+
+    def log_odds_ratios(self, slopes: np.ndarray) -> np.ndarray:
+        """(..., K, any) to (..., K - 1, any)."""
+        return np.delete(slopes - slopes[..., [self.reference], :], self.reference, axis=-2)
 
     def named(self, logits: np.ndarray, blocks: Blocks[Rows]) -> Named:
         """``weights`` are the shares averaged over the training rows, or groups."""
         totals = blocks.reduce(partial(_total_shares, logits), add)
         own = super().named(logits, blocks)
-        ratios = own["gate_coef"][..., 1:, :] - own["gate_coef"][..., :1, :]
+        ratios = self.log_odds_ratios(own["gate_coef"])
         return {"weights": totals / totals.sum(-1, keepdims=True), **own, "log_odds_ratio": ratios}
 
     def equation(self) -> str:

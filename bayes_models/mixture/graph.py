@@ -9,7 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayes_models.inference.graph_data import add_data, add_observed
-from bayes_models.inference.model import CLASS, WEIGHT, Inputs, Model, Named
+from bayes_models.inference.model import CLASS, GROUP_WEIGHT, WEIGHT, Inputs, Model, Named
 from bayes_models.mixture.part import Parameter
 from bayes_models.mixture.steps import MixtureSteps
 from bayes_models.priors.normal import Normal
@@ -43,7 +43,7 @@ def add_mixture(model: Model, steps: MixtureSteps, name: str, inputs: Inputs) ->
     rows, graph = Likelihood(steps, tuple(data)), pm.modelcontext(None)
     given = list(data.values())
     if "weights" not in variables:
-        counts = data[WEIGHT] if data[WEIGHT].ndim == 1 else pt.ones(data[WEIGHT].shape[0])
+        counts = data.get(GROUP_WEIGHT, data[WEIGHT])
         average = counts @ pt.exp(rows.log_shares(variables, data)) / counts.sum()
         pm.Deterministic("weights", average, dims=CLASS)
     add_observed(model, name, observed, variables, given, (rows.logp, rows.random))
@@ -105,7 +105,7 @@ class Likelihood:
     def logp(self, value: Tensor, variables: Variables, given: Sequence[Tensor]) -> Tensor:
         data = dict(zip(self.names, given, strict=True))
         total = pt.logsumexp(self.log_joint(value, variables, data), axis=-1)
-        return data[WEIGHT] * total if data[WEIGHT].ndim == 1 else total
+        return data.get(GROUP_WEIGHT, data[WEIGHT]) * total
 
     def random(self, values: Named, given: Sequence[np.ndarray], rng: Rng) -> np.ndarray:
         model, data = self.model, dict(zip(self.names, given, strict=True))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayes_models.inference.model import WEIGHT, Inputs
+from bayes_models.inference.model import GROUP_WEIGHT, WEIGHT, Inputs
 from bayes_models.inputs.data import Data
 from bayes_models.mixture.gate import SoftmaxGate
 from bayes_models.mixture.steps import MixtureSteps
@@ -38,4 +38,5 @@ def graph_inputs(model: MixtureSteps, data: Data) -> Inputs:
         padded = np.full(is_real.shape + values.shape[1:], np.nan if "_observed" in name else 0.0)
         padded[is_real] = values[order]
         arrays[name] = ("group", "visit", *dims), padded
+    arrays[GROUP_WEIGHT] = ("group",), data.unit_weights()
     return Inputs(arrays, {"group": data.labels_of_units(), "visit": np.arange(sizes.max())})

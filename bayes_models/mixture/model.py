@@ -9,9 +9,10 @@ from scipy.optimize import linear_sum_assignment
 
 from bayes_models.em.climb import Climber
 from bayes_models.em.density import Density, Target
-from bayes_models.inference.model import NOT_IDENTIFIED, Description, Inputs, Named, Statistic
+from bayes_models.inference.model import NOT_IDENTIFIED, Description, Inputs, Move, Named, Statistic
 from bayes_models.inputs.blocks import Blocks
 from bayes_models.inputs.data import Cells, Data
+from bayes_models.mixture.classes import Classes
 from bayes_models.mixture.component import Scene
 from bayes_models.mixture.components.item_checks import SUM_SCORE
 from bayes_models.mixture.equations import Arrays, Rows
@@ -19,7 +20,8 @@ from bayes_models.mixture.gate import SoftmaxGate
 from bayes_models.mixture.graph_inputs import graph_inputs
 from bayes_models.mixture.statistics import correlations
 from bayes_models.mixture.steps import MixturePoint, MixtureSteps
-from bayes_models.numerics.tuples import mean_of, pick
+from bayes_models.numerics.tuples import mean_of, pick, stack, unstack
+from bayes_models.priors.normal import Normal
 from bayes_models.support.aliases import Figure, Rng, Tensor
 
 _SURE_MARGIN = 3.0  # in nats: a swap of two labels that costs less is over a twentieth as likely
@@ -52,6 +54,15 @@ class Mixture(MixtureSteps):
     def coords(self) -> dict[str, list]:
         own = {each.dim: list(each.labels) for each in self.parameters if each.dim}
         return self.gate.coords() | self.observed_coords | own
+
+    def limits(self) -> dict[str, tuple[float, float]]:
+        ends = {each.name: each.prior.limits for each in self.parameters}
+        bounded = {name: (0.0, high) for name, (low, high) in ends.items() if low >= 0}
+        return bounded | {"weights": (0.0, 1.0)}
+
+    def effects(self) -> list[str]:
+        lines = [each for each in self.parameters if isinstance(each.prior, Normal)]
+        return ["log_odds_ratio", *(name for each in lines for name in each.dims)]
 
     def named(self, draws: Arrays, blocks: Blocks[Rows]) -> Named:
         values = self.gate.named(draws[0], blocks)
@@ -89,6 +100,19 @@ class Mixture(MixtureSteps):
 
     def turns(self, draws: Arrays, point: MixturePoint) -> np.ndarray:
         return np.eye(self.n_components)[self._orders(draws, point)]
+
+    def moved(self, draws: Arrays, point: MixturePoint, move: Move) -> Arrays:
+        density, stretches = (
+            self.density(point, "posterior"),
+            self.coordinates("posterior").stretches,
+        )
+
+        def packed(params: Arrays) -> np.ndarray:
+            own = [a.constraint.pack(params[a.place][: a.n_rows]) for a in stretches]
+            return np.concatenate(own)
+
+        thetas = move(density, np.array(list(map(packed, unstack(draws)))))
+        return stack(list(map(density.params_at, thetas)))
 
     def unsure_share(self, draws: Arrays) -> float:
         """How often a draw would fit the posterior's own means and sds with two labels swapped."""
@@ -180,16 +204,24 @@ class Mixture(MixtureSteps):
         return list({each.name: each for each in found}.values())
 
     @property
+    def class_names(self) -> list[str]:
+        """As a legend has them."""
+        return self.gate.titles("component" if self.observed_name == "y" else "class")
+
+    def classes(self, weights: np.ndarray) -> Classes:
+        return Classes(self.class_names, weights)
+
+    @property
     def _by_column(self) -> bool:
         return len(self.components) > 1 or self.components[0].by_column
 
     def plot(self, estimates: Named, draws: Arrays, data: Data | None) -> Figure:
         from bayes_models.mixture.plots import draw_gate
 
-        panel = None
+        panel, classes = None, self.classes(estimates["weights"])
         if isinstance(self.gate, SoftmaxGate):
             rows = data.covariates if data else None
-            panel = partial(draw_gate, self.gate.terms, draws[0], rows, None)
+            panel = partial(draw_gate, self.gate.terms, classes.names, draws[0], rows, None)
         if self._by_column:
             from bayes_models.mixture.column_plot import Source, plot_columns
 
@@ -200,10 +232,10 @@ class Mixture(MixtureSteps):
                 Source(each, draws[span], own, data.weights if data else None)
                 for each, span, own in self.each_component(values)
             ]
-            return plot_columns(sources, self.columns.names, estimates["weights"], panel)
+            return plot_columns(sources, self.columns.names, classes, panel)
         shares = partial(self.row_responsibilities, mean_of(draws), data)  # type: ignore[arg-type]
         own, cells = draws[self.spans[1]], data.parts[0] if data else None
-        return self.components[0].plot(Scene(own, estimates["weights"], cells, shares, panel))
+        return self.components[0].plot(Scene(own, classes, cells, shares, panel))
 
     def describe(self) -> Description:
         n, words = self.n_components, [each.describe(self.gate) for each in self.components]

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from math import isqrt
+from textwrap import fill
 
 import numpy as np
 from matplotlib.colors import Colormap, LinearSegmentedColormap
 from scipy import special
 
 from bayes_models.inputs.predictors import Predictors
+from bayes_models.mixture.classes import Classes
 from bayes_models.report import style
 from bayes_models.report.style import colour, interval, plain
 from bayes_models.support.aliases import Axes, Figure
@@ -17,23 +19,24 @@ _LEAST_SIDE = 8  # of an image; a smaller square number of items is likelier a q
 _ALIKE_BELOW = 1.2  # cells one row apart differ by under this many variances; unrelated ones by 2
 
 
-def class_titles(weights: np.ndarray) -> list[str]:
-    return [f"class {k} ({weight:.1%})" for k, weight in enumerate(weights[:_MOST_CLASSES])]
+def class_titles(classes: Classes, most: int = _MOST_CLASSES, stacked_at: int = 0) -> list[str]:
+    """With ``stacked_at``, a name is wrapped at so many characters and its share goes below."""
+    pairs = list(zip(*classes, strict=True))[:most]
+    if stacked_at:
+        return [f"{fill(plain(a, 2 * stacked_at), stacked_at)}\n({b:.1%})" for a, b in pairs]
+    return [f"{plain(name, 24)} ({weight:.1%})" for name, weight in pairs]
 
 
 def plot_profiles(
     sampled: np.ndarray,
     labels: Sequence[str] | np.ndarray,
     quantity: str,
-    weights: np.ndarray,
+    classes: Classes,
     gate_panel: Callable[[Axes], None] | None,
 ) -> Figure:
     """The entries of ``sampled`` (draws, K, entries) on which the classes differ most."""
-    estimate, titles, is_share = (
-        sampled.mean(axis=0),
-        class_titles(weights),
-        quantity == "probability",
-    )
+    estimate, titles, weights = sampled.mean(axis=0), class_titles(classes), classes.weights
+    is_share = quantity == "probability"
     spread = weights @ (estimate - weights @ estimate) ** 2
     most = _MOST_ENTRIES if len(titles) <= 10 else _MOST_ENTRIES // 2
     shown = np.sort(np.argsort(-spread, kind="stable")[:most])
@@ -42,10 +45,12 @@ def plot_profiles(
     if len(titles) > _MOST_IN_ONE_PANEL:
         height = 0.8 + 0.17 * len(shown)
         figure, axes = style.panel_grid(len(titles), 5, height, sharey=True, sharex=not is_share)
-        for k, (ax, title) in enumerate(zip(axes, titles, strict=True)):
+        for k, (ax, title) in enumerate(
+            zip(axes, class_titles(classes, stacked_at=14), strict=True)
+        ):
             ax.barh(place, estimate[k, shown], color=colour(k), alpha=0.75)
             ax.hlines(place, *bounds[:, k], color="black", lw=1)
-            ax.set_title(title.replace(" (", "\n("), fontsize=9)
+            ax.set_title(title, fontsize=9)
             if is_share:
                 ax.set(xlim=(0, 1), xticks=[0, 1])
         figure.supxlabel(quantity, fontsize=10)
@@ -76,11 +81,11 @@ def image_side(estimate: np.ndarray) -> int:
     return side if below < _ALIKE_BELOW * estimate.var(axis=1).mean() else 0
 
 
-def plot_tiles(sampled: np.ndarray, weights: np.ndarray, side: int) -> Figure:
+def plot_tiles(sampled: np.ndarray, classes: Classes, side: int) -> Figure:
     """With draws, a grey tile of posterior standard deviations stands beside each class."""
     means, sds = sampled.mean(axis=0), sampled.std(axis=0)
     tiles: list[tuple[np.ndarray, Colormap | str, float, str]] = []
-    for k, title in enumerate(class_titles(weights)):
+    for k, title in enumerate(class_titles(classes, stacked_at=14)):
         shades = LinearSegmentedColormap.from_list("class", ["white", colour(k)])
         tiles.append((means[k], shades, 1.0, title))
         tiles += [(sds[k], "Greys", sds.max(), f"sd, to {sds.max():.2f}")] * (len(sampled) > 1)
@@ -94,16 +99,25 @@ def plot_tiles(sampled: np.ndarray, weights: np.ndarray, side: int) -> Figure:
 
 
 def plot_gate(
-    terms: Predictors, logits: np.ndarray, rows: np.ndarray | None, name: str | None
+    terms: Predictors,
+    classes: Sequence[str],
+    logits: np.ndarray,
+    rows: np.ndarray | None,
+    name: str | None,
 ) -> Figure:
     figure, (ax,) = style.new_figure(3.2)
-    draw_gate(terms, logits[None], rows, name, ax)
+    draw_gate(terms, classes, logits[None], rows, name, ax)
     style.legend_above(figure, ax)
     return figure
 
 
 def draw_gate(
-    terms: Predictors, draws: np.ndarray, rows: np.ndarray | None, name: str | None, ax: Axes
+    terms: Predictors,
+    classes: Sequence[str],
+    draws: np.ndarray,
+    rows: np.ndarray | None,
+    name: str | None,
+    ax: Axes,
 ) -> None:
     """Class probabilities against one covariate, over its range in ``rows``; the others stay at
     their means."""
@@ -119,7 +133,7 @@ def draw_gate(
         else:
             ax.plot(grid, share, color=colour(k))
             ax.fill_between(grid, low[k], high[k], color=colour(k), alpha=0.2, lw=0)
-        ax.lines[-1].set_label(f"component {k}")
+        ax.lines[-1].set_label(plain(classes[k]))
     label_axis(ax, terms, position)
     ax.set(ylabel="probability", ylim=(-0.03, 1.03))
 

@@ -47,7 +47,7 @@ class MixtureSteps(PlainData):
         return self.gate.n_components
 
     def sized(self, n_components: int) -> Self:
-        return replace(self, gate=replace(self.gate, n_components=n_components))
+        return replace(self, gate=replace(self.gate, n_components=n_components, names=()))
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
@@ -164,7 +164,8 @@ class MixtureSteps(PlainData):
 
     def code(self, chunk: Chunk) -> Data:
         chunk, groups = chunk._replace(X=chunk.X.select(self.columns)), chunk.group_codes()
-        return Data(self.cells(chunk), chunk.weights(), self.gate.code(chunk, groups), groups)
+        data = Data(self.cells(chunk), chunk.weights(), self.gate.code(chunk, groups), groups)
+        return data._replace(group_weights=chunk.group_weights())
 
     def prepare(self, data: Data) -> Rows:
         units, bounds, row_weights = data, np.zeros(0, int), np.zeros(0)

@@ -1,6 +1,7 @@
-"""Draws, moved on to their EM fit."""
+"""Draws, moved on to their EM fit, and stretched to a survey's design."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -22,8 +23,10 @@ def aligned(
         point = fit.point_on(blocks) or point
     else:
         params = model.align(sampled.draws, point)
+    if fit.survey and not sampled.extension:
+        params = model.moved(params, point, partial(fit.survey.adjusted, model, blocks))
     values = raw = model.named(params, blocks)
-    if not all(map(np.array_equal, params, sampled.draws, strict=False)):
+    if not all(map(np.array_equal, params, sampled.draws, strict=True)):
         raw = model.named(sampled.draws, blocks)
     rivals = diagnostics.unvisited_rivals(fit, point, blocks, values)
     return fit, Draws(sampled, params, values, raw, data, *rivals)

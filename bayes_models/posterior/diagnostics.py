@@ -93,7 +93,17 @@ def diagnose(fit: Fit, draws: Draws, table: pd.DataFrame) -> Diagnosis:
         notes += [f"Without your extension: {problem}" for problem in of_fit]
     if not fit.outcome.converged:
         notes.append("EM had not converged, so its estimates are no fair comparison.")
-    if moved := (flatten(draws.values) != flatten(draws.raw_values)).any(axis=1).mean():
+    if (design := fit.outcome.design) and draws.sampled.extension:
+        problems.append(
+            "These draws of your own graph have the survey's weights, but are not adjusted to its "
+            "design, so their intervals are too narrow as a rule. Use summary() for the errors."
+        )
+    elif design:
+        notes.append(
+            f"This is a pseudo-posterior, adjusted to the survey design ({design.label}) after "
+            "Williams and Savitsky (2021). Its predictive checks and LOO ignore any clusters."
+        )
+    elif moved := (flatten(draws.values) != flatten(draws.raw_values)).any(axis=1).mean():
         notes.append(
             f"{moved:.0%} of the raw draws were relabelled or rotated on to the EM fit. That is a "
             "symmetry of the model and harmless."

@@ -10,6 +10,7 @@ from scipy import optimize
 from bayes_models.em.climb import Point, Rows
 from bayes_models.em.density import Density, Problem, Score
 from bayes_models.inference.fit import Fit, Sampled
+from bayes_models.inference.standard_errors import check_size
 from bayes_models.inputs.blocks import Blocks, LocalBlocks, single_threaded_blas
 from bayes_models.inputs.data import Data
 from bayes_models.inputs.source import in_memory
@@ -45,8 +46,9 @@ def sample(
     size = size_of(fit.params) // 8
     what = f"{n_draws:,} draws of {size:,} parameters"
     require_memory(12 * n_draws * (size + 10), what, "Lower draws, chains or n_components.")
-    point = fit.point_on(blocks)
-    assert point is not None
+    if fit.survey and graph is None:
+        check_size(fit.model, "A posterior cannot be adjusted to the design")
+    point = fit.required_point(blocks)
     if graph is None and settings.sampler == "nutpie":
         try:
             return _sample_directly(fit, point, blocks, data, settings)

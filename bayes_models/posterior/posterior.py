@@ -77,6 +77,18 @@ class Posterior(Predictions):
     def _prediction_draws(self) -> list[Params]:
         return unstack(self._draws.params, _PREDICTION_DRAWS)
 
+    @property
+    def _has_rows(self) -> bool:
+        return self._groups.blocks is not None
+
+    def _training_blocks(self) -> Blocks[Rows]:
+        if self._groups.blocks is None:
+            raise ValueError("This posterior was sampled on Dask, and its file holds no rows.")
+        return self._groups.blocks
+
+    def _training_rows(self) -> Data | None:
+        return self._draws.data
+
     @cached_property
     def _convergence(self) -> pd.DataFrame:
         return diagnostics.convergence_table(self._table_of_draws(), self._draws.sampled.n_chains)
@@ -284,6 +296,7 @@ class Posterior(Predictions):
 
         page, data = PosteriorPage(self._fit, self._draws.sampled, self.plot()), self._draws.data
         extension = self._groups.extension
+        page.add_sections(self._sections())
         page.add_comparison(self.compare(), self.plot_compare(most=9))
         page.add_sampler(self._table_of_draws(), self._convergence["ess_bulk"])
         if data is None:
@@ -315,6 +328,8 @@ class Posterior(Predictions):
     def __repr__(self) -> str:
         n_chains = self._draws.sampled.n_chains
         size = f"{n_chains} chains of {self._draws.n_draws // n_chains:,} draws"
+        is_adjusted = self._fit.outcome.design and not self._draws.sampled.extension
+        size += "; adjusted to the survey design" * bool(is_adjusted)
         return f"Posterior({self._model.describe().title}; {size})"
 
     def _repr_html_(self) -> str:

@@ -11,8 +11,8 @@ class WeightedLOO(az.ELPDDataLOO):
     @property
     def elpd_i(self) -> NoReturn:
         raise ValueError(
-            "az.compare counts each row once, but this LOO has a sample_weight that is fractional "
-            "or totals many millions. Compare the elpd values themselves, which are weighted."
+            "az.compare counts each row once, but this LOO has survey weights, or counts that "
+            "total many millions. Compare the elpd values themselves, which are weighted."
         )
 
     @elpd_i.setter

@@ -11,10 +11,12 @@ from scipy.special import logsumexp
 
 from bayes_models.em.climb import Params, Rows
 from bayes_models.inference.fit import Fit
-from bayes_models.inference.model import Model
-from bayes_models.inputs.data import Chunk, Data, Given
+from bayes_models.inference.model import Model, Section
+from bayes_models.inputs.blocks import Blocks
+from bayes_models.inputs.data import SURVEY_ROLES, Chunk, Data, Given
 from bayes_models.inputs.gaps import Gaps, Tally
 from bayes_models.inputs.source import LocalSource, PerRow, Source, in_memory
+from bayes_models.inputs.survey import with_design
 from bayes_models.inputs.table import TableLike, as_column, fill_cells
 from bayes_models.numerics.tuples import add
 from bayes_models.support.options import Seed, own_stream, resolve_seed, warn
@@ -38,6 +40,26 @@ class Predictions[M: Model, P: Params]:
     def _prediction_draws(self) -> list[P]:
         raise NotImplementedError
 
+    @property
+    def _has_rows(self) -> bool:
+        """Whether the training data are at hand, for the two methods below."""
+        raise NotImplementedError
+
+    def _training_blocks(self) -> Blocks[Rows]:
+        raise NotImplementedError
+
+    def _training_rows(self) -> Data | None:
+        """None if they are on Dask."""
+        raise NotImplementedError
+
+    def _sections(self) -> list[Section]:
+        """What the model adds to a report."""
+        return []
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        """What the command line writes beside the estimates."""
+        return {}
+
     def _prediction_table(self, given: Given) -> pd.DataFrame:
         """What the command line writes."""
         raise NotImplementedError
@@ -49,7 +71,7 @@ class Predictions[M: Model, P: Params]:
                 f"{min(roles)} was given without X. Pass X with it, or neither for the training "
                 "data as they were fitted."
             )
-        if foreign := roles - {"y", "sample_weight", *self._roles}:
+        if foreign := roles - {"y", "sample_weight", *SURVEY_ROLES, *self._roles}:
             others = "regressions" if min(foreign) in ("offset", "trials") else "mixtures"
             raise ValueError(f"{type(self).__name__} takes no {min(foreign)}. Only {others} do.")
 
@@ -89,7 +111,8 @@ class Predictions[M: Model, P: Params]:
         """The rows that count in a likelihood; without a ``model``, in that of a new fit."""
         source = self._open(given, is_complete=model is None)
         names = model.data_columns() if model else self._inputs_to_fit(source.header)
-        return self._gaps(names).left_out(source, self._may_drop)
+        counted, tally = self._gaps(names).left_out(source, self._may_drop)
+        return with_design(source, counted), tally._replace(n_given=source.n_rows)
 
     def _new_rows(self, model: Model, given: Given, no_y: float) -> Data:
         """All of them, coded and labelled. ``no_y`` stands for a y that is not given."""
@@ -158,9 +181,7 @@ class Predictions[M: Model, P: Params]:
         """
         if sample_weight is not None and groups is None:
             raise ValueError("A row's log density does not depend on sample_weight. Use score.")
-        return self._per_row(
-            Given(X, y, sample_weight, covariates, groups, offset, trials), _log_predictive
-        )
+        return self._per_row(Given.among(locals()), _log_predictive)
 
     def score(
         self,
@@ -172,17 +193,16 @@ class Predictions[M: Model, P: Params]:
         groups: TableLike | None = None,
         offset: TableLike | None = None,
         trials: TableLike | None = None,
+        survey_weight: TableLike | None = None,
     ) -> float:
         """The mean log density per row or group. Rows with no observed cell do not count.
 
         Parameters
         ----------
-        X, y, sample_weight, covariates, groups, offset, trials
+        X, y, sample_weight, covariates, groups, offset, trials, survey_weight
             N rows, as for ``fit``.
         """
-        total, count = self._total_log_density(
-            Given(X, y, sample_weight, covariates, groups, offset, trials)
-        )
+        total, count = self._total_log_density(Given.among(locals()))
         return total / count
 
     def _total_log_density(self, given: Given) -> tuple[float, float]:
@@ -246,7 +266,9 @@ def _log_predictive(model: Model, draws: list[Params], chunk: Chunk) -> np.ndarr
 def _log_mean(model: Model, draws: list[Params], rows: Rows) -> np.ndarray:
     if len(draws) == 1:
         return model.pointwise(draws[0], rows)
-    batches = ([model.pointwise(p, rows) for p in some] for some in batched(draws, _BATCH))
+    batches = (
+        [model.pointwise(p, rows) for p in some] for some in batched(draws, _BATCH, strict=False)
+    )
     return logsumexp([logsumexp(batch, axis=0) for batch in batches], axis=0) - np.log(len(draws))
 
 

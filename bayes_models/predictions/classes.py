@@ -12,11 +12,12 @@ from bayes_models.inputs.table import TableLike
 from bayes_models.mixture.contingency import items_of
 from bayes_models.mixture.equations import Arrays
 from bayes_models.mixture.model import Mixture
-from bayes_models.predictions.base import Predictions, average, filled
+from bayes_models.predictions.base import average, filled
+from bayes_models.predictions.class_tables import ClassTables
 from bayes_models.support.options import PROB, check_probability, tails
 
 
-class ClassPredictions(Predictions[Mixture, Arrays]):
+class ClassPredictions(ClassTables):
     _roles = ("covariates", "groups")
 
     def predict_proba(
@@ -74,8 +75,9 @@ class ClassPredictions(Predictions[Mixture, Arrays]):
 
     def _prediction_table(self, given: Given) -> pd.DataFrame:
         probabilities = self.predict_proba(given.X, **given.companions())
-        table = pd.DataFrame(probabilities).add_prefix("probability_")
-        likeliest = pd.Series(probabilities.argmax(axis=1), dtype="Int64")
+        labels = self._model.gate.labels
+        table = pd.DataFrame(probabilities, columns=labels).add_prefix("probability_")
+        likeliest = pd.Series(np.array(labels, object)[probabilities.argmax(axis=1)], dtype=object)
         table.insert(0, "class", likeliest.mask(np.isnan(probabilities[:, 0])))
         return table
 

@@ -12,12 +12,13 @@ from bayes_models.inputs.table import TableLike
 from bayes_models.mixture.components.regression import Regression
 from bayes_models.mixture.equations import Arrays
 from bayes_models.mixture.model import Mixture
-from bayes_models.predictions.base import Predictions, any_y, average
+from bayes_models.predictions.base import any_y, average
+from bayes_models.predictions.class_tables import ClassTables
 from bayes_models.predictions.classes import responsibilities
 from bayes_models.support.options import PROB, Seed, check_probability
 
 
-class RegressionPredictions(Predictions[Mixture, Arrays]):
+class RegressionPredictions(ClassTables):
     _roles = ("y", "covariates", "groups", "offset", "trials")
 
     def _completed(self, given: Given) -> Given:
@@ -120,10 +121,11 @@ class RegressionPredictions(Predictions[Mixture, Arrays]):
         X, inputs = given.X, Given(covariates=given.covariates).companions() | exposure
         table = pd.DataFrame(self.predict_interval(X, PROB, **inputs), columns=["lower", "upper"])
         table.insert(0, "mean", self.predict(X, **inputs))
-        lines = pd.DataFrame(self.predict_components(X, **exposure)).add_prefix("line_")
+        by_class = partial(pd.DataFrame, columns=self._model.gate.labels)
+        lines = by_class(self.predict_components(X, **exposure)).add_prefix("line_")
         has_y = self._completed(given).y is not None
         probabilities = self.predict_proba(X, **(given.companions() if has_y else inputs))
-        return table.join([lines, pd.DataFrame(probabilities).add_prefix("probability_")])
+        return table.join([lines, by_class(probabilities).add_prefix("probability_")])
 
     def sample(
         self,

@@ -34,7 +34,7 @@ def table_html(table: pd.DataFrame, most_rows: int = MOST_ROWS) -> str:
 
     shown = table.head(most_rows).to_html(float_format=number, na_rep="–", border=0, escape=True)  # noqa: RUF001
     rest = f"<p>{most_rows} of {len(table):,} rows are shown.</p>" if len(table) > most_rows else ""
-    return f'<div style="overflow-x:auto">{shown}</div>{rest}'
+    return f'<div class="scrolls" style="overflow:auto">{shown}</div>{rest}'
 
 
 def table_card(title: str, table: pd.DataFrame, verdict: str = "", most_rows: int = 15) -> str:

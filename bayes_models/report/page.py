@@ -15,12 +15,13 @@ import matplotlib.pyplot as plt
 import pandas as pd
 
 from bayes_models.inference.fit import Fit
+from bayes_models.inference.model import Section
 from bayes_models.inputs.data import Data
-from bayes_models.report.cards import MOST_ROWS, bullet_list, fit_verdict, table_html
+from bayes_models.report.cards import bullet_list, fit_verdict, table_html
 from bayes_models.report.figures import plot_convergence
 from bayes_models.support.aliases import Figure, FilePath
 from bayes_models.support.atomic_files import write_whole
-from bayes_models.support.options import listing
+from bayes_models.support.options import PROB, listing
 from bayes_models.support.version import __version__
 
 _LIBRARIES = ("numpy", "scipy", "numba", "nutpie", "pymc", "arviz")
@@ -37,7 +38,8 @@ class Page:
         if coding["coding"].nunique() == 1 and len(coding) > 1:
             self.bullets([f"{listing(coding['column'], 12)}: {coding['coding'][0]}"])
         else:
-            self.table(coding.set_index("column").rename_axis(None), 15)
+            self.table(coding.set_index("column").rename_axis(None))
+        self.text(fit.outcome.design.words() if fit.outcome.design else "")
         self.section("Model and priors")
         self.bullets(self.words.model)
         self.text(fit.priors_heading())
@@ -57,8 +59,9 @@ class Page:
     def bullets(self, lines: Sequence[str]) -> None:
         self.parts.append(bullet_list(lines))
 
-    def table(self, table: pd.DataFrame, most_rows: int = MOST_ROWS) -> None:
-        self.parts.append(table_html(table, most_rows))
+    def table(self, table: pd.DataFrame) -> None:
+        """Whole. A long one scrolls."""
+        self.parts.append(table_html(table, len(table)))
 
     def figure(self, figure: Figure, reading: str) -> None:
         image = io.BytesIO()
@@ -72,6 +75,14 @@ class Page:
             f'<figure><img src="{source}" alt="{escape(reading)}">'
             f"<figcaption>{escape(reading)}</figcaption></figure>"
         )
+
+    def add_sections(self, sections: Sequence[Section]) -> None:
+        for heading, text, table, figure in sections:
+            self.section(heading, text * (figure is None))
+            if table is not None:
+                self.table(table)
+            if figure is not None:
+                self.figure(figure, text)
 
     def add_em_search(self) -> None:
         outcome, size = self.fit.outcome, self.fit.model.n_parameters()
@@ -114,10 +125,15 @@ def _call(name: str, arguments: dict[str, object]) -> str:
     return f"{name}({', '.join(shown)})"
 
 
-def write_fit_page(fit: Fit, data: Data | None, path: FilePath) -> None:
+def write_fit_page(
+    fit: Fit, data: Data | None, sections: Sequence[Section], path: FilePath
+) -> None:
     page = Page(fit)
     page.figure(fit.plot(data), page.words.figure_reading)
-    page.table(fit.best_summary().dropna(axis=1, how="all"), 12 if fit.errors is None else 40)
+    page.add_sections(sections)
+    page.section("Estimates", f"lower and upper bound {PROB:.0%} intervals.")
+    table = fit.with_intervals(fit.best_summary(), PROB)
+    page.table(table.dropna(axis=1, how="all").rename_axis(columns=None))
     if fit.errors is None:
         page.text("Standard errors take long at this size; call summary() first to include them.")
     page.add_em_search()

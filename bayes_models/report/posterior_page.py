@@ -6,7 +6,7 @@ import pandas as pd
 from bayes_models.inference.fit import Fit, Sampled
 from bayes_models.inference.model import Statistic
 from bayes_models.report import sampler_figures
-from bayes_models.report.cards import MOST_ROWS, bullet_list
+from bayes_models.report.cards import bullet_list
 from bayes_models.report.page import Page
 from bayes_models.support.aliases import Figure, FilePath
 
@@ -39,8 +39,7 @@ class PosteriorPage(Page):
             "histogram, EM's estimate and standard error say all that the posterior does.",
         )
         table = table.round({"z": 2, "r_hat": 3, "ess_bulk": -1})
-        is_cut = len(table) > MOST_ROWS
-        self.table(table.sort_values("z", key=abs, ascending=False) if is_cut else table)
+        self.table(table)
         self.findings.append(
             f"EM alone would mislead on {share}; quote the posterior for those."
             if n_apart

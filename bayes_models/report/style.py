@@ -28,6 +28,10 @@ def plain(text: object, most: int = 30) -> str:
     return text.replace("$", r"\$")
 
 
+def blank_figure(height: float) -> Figure:
+    return plt.figure(figsize=(WIDTH, height), layout="constrained")
+
+
 def new_figure(height: float, n_rows: int = 1, n_columns: int = 1, **options: object) -> Panels:
     layout: dict = {"figsize": (WIDTH, height), "layout": "constrained", **options}
     figure, axes = plt.subplots(n_rows, n_columns, squeeze=False, **layout)

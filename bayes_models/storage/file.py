@@ -145,7 +145,7 @@ def _data_of(arrays: Named) -> Data:
     labels = {
         name: plain_labels(pd.Index(a)) for name, a in arrays.items() if name.endswith("_labels")
     }
-    return Data(parts, arrays["weights"], arrays.get("covariates"), arrays.get("groups"), **labels)
+    return Data(parts, **{name: arrays[name] for name in Data._fields if name in arrays} | labels)
 
 
 def _fit(contents: schema.Contents, groups: Groups) -> Fit:

@@ -81,6 +81,8 @@ class Gate(Record):
     sd: float | None = None
     covariates: Predictors | None = None
     role: Literal["covariates", "X"] = "covariates"
+    names: Words = ()
+    reference: int = 0
     stated: Stated = ()
 
 
@@ -216,6 +218,12 @@ class LinearGaussian(Record):
     stated: Stated = ()
 
 
+class Design(Record):
+    roles: Words
+    sizes: tuple[int, ...]
+    weight_effect: float
+
+
 class Outcome(Record):
     """A restart is its objective, log-likelihood and iterations, and whether it was polished,
     reached the best optimum and was independent."""
@@ -232,6 +240,8 @@ class Outcome(Record):
     notes: Words = ()
     subclass: str = ""
     n_dropped: int = 0
+    n_given: int = 0
+    design: Design | None = None
 
 
 class Extension(Record):

@@ -111,6 +111,12 @@ class Categorical(Component[Indicators, np.ndarray]):
     def averages(self, params: Arrays) -> np.ndarray:
         return np.full((len(params[0]), len(self.sizes)), np.nan)
 
+    def profile(self, params: Arrays) -> np.ndarray:
+        return self.expected(params)
+
+    def profile_rows(self) -> list[tuple[str, object]]:
+        return [(name, level) for name, levels in self.levels.items() for level in levels]
+
     def levels_of(self, column: int) -> Sequence:
         return self.coding.levels[column]
 
@@ -219,8 +225,8 @@ class Categorical(Component[Indicators, np.ndarray]):
 
         sampled, labels = self.shown(scene.draws[0]), self.shown(np.array(self.responses))
         if len(labels) == len(self.sizes) and (side := plots.image_side(sampled.mean(axis=0))):
-            return plots.plot_tiles(sampled, scene.weights, side)
-        return plots.plot_profiles(sampled, labels, "probability", scene.weights, scene.draw_gate)
+            return plots.plot_tiles(sampled, scene.classes, side)
+        return plots.plot_profiles(sampled, labels, "probability", scene.classes, scene.draw_gate)
 
     def describe(self, gate: Gate) -> Description:
         n, threshold = gate.n_components, self.coding.threshold
@@ -264,6 +270,11 @@ class Bernoulli(Categorical):
 
     def averages(self, params: Arrays) -> np.ndarray:
         return self.shown(params[0])
+
+    profile = averages
+
+    def profile_rows(self) -> list[tuple[str, object]]:
+        return super().profile_rows()[1::2]
 
     def logp(self, params: Sequence[Tensor], values: Tensor, terms: Tensor) -> Tensor:
         import pytensor.tensor as pt

@@ -8,7 +8,7 @@ from matplotlib.colors import to_rgb
 
 from bayes_models.inputs.predictors import Predictors
 from bayes_models.mixture.component import Scene
-from bayes_models.mixture.plots import label_axis
+from bayes_models.mixture.plots import class_titles, label_axis
 from bayes_models.numerics.tuples import unstack
 from bayes_models.report.style import MOST_CURVES, colour, interval, legend_above, new_figure, plain
 from bayes_models.support.aliases import Figure
@@ -31,9 +31,10 @@ def plot_lines(scene: Scene, predictors: Predictors, response: Response) -> Figu
     grid = predictors.grid(position, scene.cells.terms if scene.cells else None)
     along = predictors.terms_along(position, grid)
     sampled = [lines(each[0], along) for each in unstack(scene.draws, MOST_CURVES)]
+    titles = class_titles(scene.classes, len(coef))
     low, high = shown(interval(np.array(sampled)))
     for k, line in enumerate(shown(lines(coef, along))):
-        ax.plot(grid, line, color=colour(k), lw=2, label=f"component {k} ({scene.weights[k]:.1%})")
+        ax.plot(grid, line, color=colour(k), lw=2, label=titles[k])
         ax.fill_between(grid, low[k], high[k], color=colour(k), alpha=0.25, lw=0)
     label_axis(ax, predictors, position)
     by_level = predictors.formula and any(

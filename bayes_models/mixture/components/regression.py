@@ -126,6 +126,14 @@ class Regression[R: ComponentRows, S](Component[R, S]):
     def outcomes(self) -> tuple[str, ...]:
         return (self.y_name,)
 
+    def profile(self, params: Arrays) -> np.ndarray:
+        pairs = zip(self.parameters, params, strict=True)
+        return np.hstack([each.prior.to_user(value) for each, value in pairs])
+
+    def profile_rows(self) -> list[tuple[str, object]]:
+        names = ["intercept", *self.predictors.names, *(each.name for each in self.parameters[1:])]
+        return [(self.y_name, name) for name in names]
+
     def terms_of(self, chunk: Chunk) -> np.ndarray:
         for role in {"offset", "trials"} - {self.exposure}:
             if getattr(chunk, role) is not None:

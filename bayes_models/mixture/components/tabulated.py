@@ -246,7 +246,7 @@ class Tabulated(Component[Table, Curvatures]):
         for _ in by_gate:
             changes = rng.normal(0, reach * rng.uniform(*_REACH), arguments.shape)
             moved = np.stack(
-                list(map(_moved, arguments, changes, self.ranges, strict=False)), axis=-1
+                list(map(_moved, arguments, changes, self.ranges, strict=True)), axis=-1
             )
             start = self.held(np.moveaxis(self.wrapped(moved), -1, 0))
             yield tuple(
