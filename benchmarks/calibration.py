@@ -11,7 +11,7 @@ import warnings
 from functools import partial
 
 import numpy as np
-from arviz_stats.ecdf_utils import ecdf_pit
+from arviz_stats.base import array_stats
 from common import header, row
 from scipy import special
 
@@ -253,7 +253,7 @@ def main(n_data_sets=250, *names):
     header(
         "Family",
         "Quantity",
-        "Ranks within the band",
+        "Uniform ranks",
         "Posterior covers",
         "EM covers",
         "diagnose() ok",
@@ -264,9 +264,8 @@ def main(n_data_sets=250, *names):
         )
         for quantity in runs[0]:
             ranks, covered, by_em = np.array([run[quantity] for run in runs], float).T
-            # Each band is simultaneous over ranks; 95% is shared among a family's quantities.
-            _, ecdf, lower, upper = ecdf_pit(ranks, 1 - 0.05 / len(runs[0]), 2000)
-            inside = ((lower <= ecdf) & (ecdf <= upper)).all()
+            # The level of 5% is shared among a family's quantities.
+            inside = array_stats.uniformity_test(ranks)[0] > 0.05 / len(runs[0])
             em = "" if np.isnan(by_em).all() else f"{np.nanmean(by_em):.1%}"
             row(
                 name,

@@ -65,6 +65,10 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     add("--groups", **_GROUPS)
     add("--offset", metavar="COLUMN", help="the log of each row's exposure, for counts")
     add("--trials", metavar="COLUMN", help="the number of trials, for a binomial y")
+    add = parser.add_argument_group("survey design").add_argument
+    add("--survey-weight", metavar="COLUMN", help="sampling weights, at any scale")
+    add("--clusters", metavar="COLUMN", help="the primary sampling units")
+    add("--strata", metavar="COLUMN", help="the strata that they were drawn within")
     add = parser.add_argument_group("model").add_argument
     sizes = "a number, or a range such as 1-5 to choose from by BIC"
     add("-k", "--components", type=_sizes, metavar="K", help=sizes)
@@ -79,7 +83,15 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     add("--binarize", type=float, metavar="T", help="values above T count as 1")
     add("--missing", choices=["raise", "drop"], help="for rows that lack a predictor or covariate")
     add("--seed", type=int, help="make the run repeatable")
+    add = parser.add_argument_group("the classes, once they are found").add_argument
+    add("--order", **names | {"metavar": "2,0,1"}, help="their new order")
+    add("--names", **names, help="their names, in that order")
+    add("--reference", metavar="CLASS", help="the one that odds ratios compare with")
+    add("--outcomes", **names, help="compare them on these columns, which do not shape them")
+    add("--predictors", **names, help="regress them on these columns, which do not shape them")
     add = parser.add_argument_group("output").add_argument
+    add("--prob", type=float, default=0.89, metavar="P", help="of intervals (default 0.89)")
+    add("--tables", type=Path, metavar="DIR", help="write every table there as CSV")
     add("--posterior", action="store_true", help="also run NUTS and compare it with EM")
     add("--draws", type=int, help="--posterior with this many draws a chain (default 1000)")
     add("--report", type=Path, metavar="HTML", help="write a report")

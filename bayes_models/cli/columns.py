@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bayes_models.files.contents import Contents
+from bayes_models.inputs.data import SURVEY_ROLES
 from bayes_models.inputs.dates import are_dates
 from bayes_models.inputs.spellings import plain_form
 from bayes_models.support.options import listing
 
 _ROLES = {"target": "y", "weight": "sample_weight", "groups": "groups", "covariates": "covariates"}
-_ROLES |= {"offset": "offset", "trials": "trials"}
+_ROLES |= {role: role for role in ("offset", "trials", *SURVEY_ROLES)}
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|index|key)|id[\W_].*|row|case|subject|respondent|participant|#|)|.*[a-z]I[dD]"
 )
@@ -54,9 +55,9 @@ def as_in_file(frame: pd.DataFrame, names: Sequence[str]) -> Sequence[str]:
 def take(file: Contents, names: list[str], role: str, is_measured: bool) -> pd.DataFrame:
     """Groups are as written, since 1.1 and 1.10 are different subjects. Where a model needs
     numbers, a labelled column gives its codes."""
-    if role == "groups":
+    if role in ("groups", "clusters"):
         return file.written(names).where(file.values[names].notna())
-    needs_numbers = role in ("y", "sample_weight", "offset", "trials") or (
+    needs_numbers = role in ("y", "sample_weight", "survey_weight", "offset", "trials") or (
         role == "X" and is_measured
     )
     return file.numbers(names) if needs_numbers else file.values[names]
@@ -69,14 +70,17 @@ def for_fit(arguments: Namespace, file: Contents, roles: tuple[str, ...]) -> dic
         raise ValueError(f"{arguments.model} needs --target, one of {listing(frame.columns, 12)}.")
     for option, role in _ROLES.items():
         if (given := getattr(arguments, option)) is not None:
-            if role not in (*roles, "sample_weight"):
+            if role not in (*roles, "sample_weight", *SURVEY_ROLES):
                 raise ValueError(f"--{option} does not apply to {arguments.model}.")
             names = [given] if isinstance(given, str) else given
-            chosen[role] = find_columns(frame, names, f"--{option}")
-    used = [name for names in chosen.values() for name in names]
+            chosen[role] = find_columns(frame, names, f"--{option.replace('_', '-')}")
+    # A stratum may also predict, and a cluster may also be a group.
+    used = [name for role in chosen.keys() - {"clusters", "strata"} for name in chosen[role]]
     if len(set(used)) < len(used):
         raise ValueError(f"Column {max(used, key=used.count)!r} is given two roles.")
-    taken = {*used, *find_columns(frame, arguments.exclude or [], "--exclude")}
+    taken = {name for names in chosen.values() for name in names}
+    for option in "exclude", "outcomes", "predictors":
+        taken |= {*find_columns(frame, getattr(arguments, option) or [], f"--{option}")}
     if arguments.columns:
         names = find_columns(frame, arguments.columns, "--columns")
         if twice := [name for name in names if name in taken]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from bayes_models import datasets
-from bayes_models.cli import columns
+from bayes_models.cli import columns, papers
 from bayes_models.cli.families import read_family, split_outside_brackets
 from bayes_models.cli.output import show, write_csv
 from bayes_models.estimators.latent_classes import BernoulliMixture, CategoricalMixture
@@ -27,7 +27,7 @@ from bayes_models.inputs.families import ITEMS
 from bayes_models.posterior.nuts import N_DRAWS
 from bayes_models.posterior.posterior import Posterior
 from bayes_models.support.atomic_files import check_writable
-from bayes_models.support.options import check_choice
+from bayes_models.support.options import PROB, check_choice, check_probability
 
 MODELS: dict[str, type[LatentModel]] = {
     "bernoulli": BernoulliMixture,
@@ -115,9 +115,15 @@ def _estimator(arguments: Namespace, kind: type[LatentModel], frame: pd.DataFram
 
 def fit(arguments: Namespace) -> None:
     check_choice("MODEL", arguments.model.lower(), MODELS)
-    _check_outputs([arguments.report, arguments.save], arguments.file)
+    check_probability("--prob", arguments.prob)
+    outputs, folder = [arguments.report, arguments.save], arguments.tables
+    if folder is not None:
+        (folder := folder.expanduser()).mkdir(parents=True, exist_ok=True)
+        outputs += [folder / f"{name}.csv" for name in papers.TABLES]
+    _check_outputs(outputs, arguments.file)
     kind, file, sizes = MODELS[arguments.model.lower()], _read(arguments), arguments.components
     model = _estimator(arguments, kind, file.values)
+    papers.check_options(arguments, model)
     is_measured, search = _is_measured(vars(arguments), kind._roles), None
     chosen = columns.for_fit(arguments, file, kind._roles).items()
     data: dict = {role: columns.take(file, names, role, is_measured) for role, names in chosen}
@@ -127,35 +133,55 @@ def fit(arguments: Namespace) -> None:
         model = search.best_estimator
     else:
         model.set_params(**{"n_components": sizes[0]} if sizes else {}).fit(**data)
+    model, prob = papers.relabelled(model, arguments), arguments.prob
     samples = arguments.posterior or arguments.draws is not None
     draws = N_DRAWS if arguments.draws is None else arguments.draws
     result = model.sample_posterior(draws=draws) if samples else model
     try:
+        if folder is not None:
+            model.summary()  # however long it takes
         if arguments.save:
             result.save(arguments.save)
         if arguments.report:
             result.report(arguments.report)
     except OSError:
-        _describe(model, result, search)  # so that a full disk does not cost the answer
+        _describe(model, result, search, prob)  # so that a full disk does not cost the answer
         raise
-    _describe(model, result, search)
+    _describe(model, result, search, prob)
+    for each in (found := papers.findings(result, file, arguments)).values():
+        print(f"\n{each}")
+    if folder is not None:
+        tables = {"estimates": _estimates(model, result, prob), **result._tables()}
+        tables |= papers.tables_of(found) | ({"selection": search.table} if search else {})
+        papers.write_tables(tables, folder)
+
+
+def _estimates(model: LatentModel, result: LatentModel | Posterior, prob: float) -> pd.DataFrame:
+    if isinstance(result, Posterior):
+        return result.compare(prob)
+    return model._fit.with_intervals(model._fit.best_summary(), prob)
 
 
 def _describe(
-    model: LatentModel, result: LatentModel | Posterior, search: Selection | None = None
+    model: LatentModel,
+    result: LatentModel | Posterior,
+    search: Selection | None = None,
+    prob: float = PROB,
 ) -> None:
-    record = model._fit
+    record, table = model._fit, _estimates(model, result, prob)
     if search is not None:
         print(search, end="\n\n")
     print(
         f"{record.model.describe().title}\n{record.outcome.count:,.10g} observations, "
         f"log-likelihood {model.log_likelihood_:.4f}, BIC {model.bic():.3f}"
     )
+    if record.outcome.design:
+        print(record.outcome.design.words())
     if isinstance(result, Posterior):
-        show(result.compare().round({"z": 2, "r_hat": 3, "ess_bulk": 0}))
+        show(table.round({"z": 2, "r_hat": 3, "ess_bulk": 0}))
         print(result.diagnose())
     else:
-        show(record.best_summary().dropna(axis=1, how="all"))
+        show(table.dropna(axis=1, how="all").rename_axis(columns=f"{100 * prob:g}% intervals"))
 
 
 def predict(arguments: Namespace) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayes_models.em.climb import Params, Rows, evaluate
 from bayes_models.inference.fit import Draws, Fit, Sampled
+from bayes_models.inference.intervals import stating
 from bayes_models.inference.model import ROWS_IN_A_FIGURE, Model
 from bayes_models.inference.standard_errors import all_labels, flatten
 from bayes_models.inputs.blocks import Blocks
@@ -155,7 +156,8 @@ class Posterior(Predictions):
         summary, draws = self._fit.best_summary(), self._table_of_draws()
         theirs = draws.columns[sum(each[0].size for each in self._draws.values.values()) :]
         summary = summary.reindex([*summary.index, *theirs]) if len(theirs) else summary
-        return comparison_table(summary, draws, self._convergence, self._fit.outcome.count, prob)
+        table = comparison_table(summary, draws, self._convergence, self._fit.outcome.count, prob)
+        return stating(table, prob, self._fit.outcome.design)
 
     def loo(self, var_name: str | None = None) -> LOO:
         """PSIS leave-one-out by row (by group for a grouped fit), for ``az.compare``.
