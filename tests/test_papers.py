@@ -49,6 +49,7 @@ def test_sure_classes_give_the_plain_analyses():
     assert np.log(odds) == pytest.approx(logistic.coef_[0, 0], abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_survey", [False, True])
 def test_errors_are_the_jackknifes_of_all_three_steps(is_survey):
     X, z, y, _ = study(6000)
@@ -64,7 +65,7 @@ def test_errors_are_the_jackknifes_of_all_three_steps(is_survey):
 
 
 def test_counts_equal_repeated_rows():
-    X, z, y, _ = study(600)
+    X, _, y, _ = study(600)
     counts = np.random.default_rng(0).integers(0, 4, 600)
     ours, rows = fit(X, sample_weight=counts), np.arange(600).repeat(counts)
     found, expected = ours.outcome_by_class(y), fit(X[rows]).outcome_by_class(y[rows])

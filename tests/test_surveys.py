@@ -32,7 +32,9 @@ def test_one_line_has_binders_errors(roles):
     inputs, w = np.c_[np.ones(150), X], whole["survey_weight"]
     bread = np.linalg.inv(inputs.T * w @ inputs)
     terms = inputs * (w * (y - inputs @ (coef := bread @ inputs.T @ (w * y))))[:, None]
-    meat = covariance_by_hand(terms, given.get("clusters", range(150)), given.get("strata", 0 * w))
+    meat = covariance_by_hand(
+        terms, given.get("clusters", np.arange(150)), given.get("strata", 0 * w)
+    )
     assert_allclose(table["estimate"], coef, rtol=1e-7)
     assert_allclose(table["se"], np.sqrt(np.diag(bread @ meat @ bread)), rtol=1e-5)
 

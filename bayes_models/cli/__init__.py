@@ -84,7 +84,7 @@ def _add_fit_options(parser: argparse.ArgumentParser) -> None:
     add("--missing", choices=["raise", "drop"], help="for rows that lack a predictor or covariate")
     add("--seed", type=int, help="make the run repeatable")
     add = parser.add_argument_group("the classes, once they are found").add_argument
-    add("--order", **names | {"metavar": "2,0,1"}, help="their new order")
+    add("--order", type=_names, metavar="2,0,1", help="their new order")
     add("--names", **names, help="their names, in that order")
     add("--reference", metavar="CLASS", help="the one that odds ratios compare with")
     add("--outcomes", **names, help="compare them on these columns, which do not shape them")

@@ -16,8 +16,8 @@ from bayes_models.posterior.posterior import Posterior
 from bayes_models.predictions.class_tables import ClassTables
 
 _OF_CLASSES = ("names", "order", "reference", "outcomes", "predictors")
-TABLES = ("estimates", "selection", "profiles", "classification")
-TABLES += ("outcomes", "contrasts", "odds_ratios", "tests")
+TABLES = ["estimates", "selection", "profiles", "classification"]
+TABLES += ["outcomes", "contrasts", "odds_ratios", "tests"]
 
 
 def check_options(arguments: Namespace, model: LatentModel) -> None:

@@ -55,8 +55,8 @@ class ClassTables(Predictions[Mixture, Arrays]):
             and the whole model's ``relative_entropy``, which is 1 if no assignment is in doubt.
         """
         model, work = self._model, partial(_assignments, self._model, self._prediction_draws())
-        counts, entropy = self._training_blocks().reduce(work, add)
-        assigned, total, labels = counts.sum(axis=1), counts.sum(), model.gate.labels
+        counts, assigned, entropy = self._training_blocks().reduce(work, add)
+        total, labels = assigned.sum(), model.gate.labels
         chances = counts / np.where(assigned > 0, assigned, np.nan)[:, None]
         own = {"share": counts.sum(axis=0) / total, "n_assigned": assigned}
         own |= {f"probability_{label}": a for label, a in zip(labels, chances.T, strict=True)}
@@ -184,7 +184,7 @@ class ClassTables(Predictions[Mixture, Arrays]):
         return sections
 
 
-def _assignments(model: Mixture, draws: list[Arrays], rows: Rows) -> tuple[np.ndarray, float]:
+def _assignments(model: Mixture, draws: list[Arrays], rows: Rows) -> Arrays:
     shares = average(partial(model.responsibilities, rows=rows), draws)
-    assigned = np.eye(shares.shape[1])[shares.argmax(axis=1)]
-    return assigned.T * rows.weights @ shares, rows.weights @ special.entr(shares).sum(axis=1)
+    assigned = np.eye(shares.shape[1])[shares.argmax(axis=1)].T * rows.weights
+    return assigned @ shares, assigned.sum(axis=1), rows.weights @ special.entr(shares).sum(axis=1)
