@@ -141,6 +141,13 @@ def test_refusals(given, message):
         bm.BernoulliMixture().fit(binary()[0], **given)
 
 
+def test_a_simple_random_sample_keeps_its_posterior(carcinoma, carcinoma_posterior):
+    """Most of its probabilities are near 0 or 1, where the curvature misleads."""
+    model = bm.BernoulliMixture(3, random_state=0, progressbar=False)
+    post = model.sample_posterior(carcinoma, survey_weight=np.full(118, 50))
+    assert_allclose(post.compare()["sd"], carcinoma_posterior.compare()["sd"], rtol=0.1)
+
+
 def test_the_design_is_saved_and_never_lost(tmp_path):
     X, given = binary()[0], design(150)
     model = bm.BernoulliMixture(random_state=0).fit(X, **given)

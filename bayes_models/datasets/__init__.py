@@ -103,6 +103,33 @@ def make_absolute_value(
     return x[:, None], rng.normal(np.abs(x), noise)
 
 
+def make_survey(random_state: Seed = None) -> pd.DataFrame:
+    """A simulated health survey of about 2,000 people in three classes.
+
+    ``q1`` to ``q6`` are symptoms, ``age`` and ``sex`` predict the class, and ``sick_days`` and
+    ``smokes`` depend on it. 100 ``town``s were drawn within 5 ``region``s, and those who have the
+    first symptom were twice as likely to be asked, which ``weight`` undoes.
+    """
+    rng, town = np.random.default_rng(resolve_seed(random_state)), np.arange(100).repeat(30)
+    age, is_female = rng.integers(18, 80, len(town)), rng.random(len(town)) < 0.5
+    logits = (
+        np.outer(age - 50, [0, 0.03, -0.02]) + np.outer(is_female, [0, 0, 0.7]) + [1, 0.3, -0.5]
+    )
+    k = (logits + rng.normal(0, 0.4, (100, 3))[town] + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    severity = 4 * np.array([[0] * 6, [1] * 3 + [0] * 3, [0.3] * 3 + [1] * 3])[k]
+    levels = np.digitize(rng.logistic(severity), [1, 3])
+    table = pd.DataFrame(levels + 1, columns=[f"q{d}" for d in range(1, 7)]).assign(
+        age=age,
+        sex=np.where(is_female, "female", "male"),
+        sick_days=rng.poisson(np.array([3, 9, 6])[k]),
+        smokes=np.where(rng.random(len(town)) < np.array([0.15, 0.2, 0.35])[k], "yes", "no"),
+        town=town,
+        region=town % 5,
+        weight=np.where(levels[:, 0] > 0, 400.0, 800.0),
+    )
+    return table[rng.random(len(table)) < 400 / table["weight"]].reset_index(drop=True)
+
+
 def make_low_rank(
     n_samples: int = 300,
     n_features: int = 10,

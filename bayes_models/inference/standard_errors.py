@@ -109,7 +109,7 @@ def _standard_errors(
     variance = (1 / curvatures[~flat]) @ slopes[~flat]
     if survey is not None:  # the sandwich (Binder 1983)
         pulls = directions[:, ~flat] / curvatures[~flat] @ (directions[:, ~flat].T @ gradients)
-        scores = survey.score_covariance(model, density, density.origin)
+        scores = survey.scores(model, density, density.origin)[0]
         variance = (scores @ pulls * pulls).sum(axis=0).clip(0)
     undetermined = slopes[flat].sum(axis=0) > _UNDETERMINED_SHARE * slopes.sum(axis=0)
     se[wanted] = np.where(undetermined, np.nan, np.sqrt(variance))

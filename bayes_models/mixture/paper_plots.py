@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from bayes_models.mixture.classes import Classes
 from bayes_models.mixture.plots import class_titles
@@ -100,9 +100,11 @@ def plot_estimates(
     if are_ratios:
         ax.axvline(1, color=style.GREY, lw=0.8)
         ax.set_xscale("log")
-        is_narrow = ax.get_xlim()[1] < 12 * ax.get_xlim()[0]
-        ax.xaxis.set_major_formatter(number := FuncFormatter(lambda value, _: f"{value:g}"))
-        ax.xaxis.set_minor_formatter(number if is_narrow else NullFormatter())
+        span = np.log10(ax.get_xlim()[1] / ax.get_xlim()[0])
+        steps = (1, 2, 5) if span < 3.5 else (1,)
+        ax.xaxis.set_major_locator(LogLocator(subs=steps) if span > 0.8 else MaxNLocator(6))
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.minorticks_off()
     if len(entries):
         ax.hlines(
             np.arange(1, len(labels)) - 0.5,
