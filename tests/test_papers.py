@@ -214,7 +214,11 @@ def test_the_command_line_writes_the_tables(tmp_path, monkeypatch):
     model = bm.BernoulliMixture(random_state=0).fit(X, **given).relabel([1, 0])
     written = {path.stem: pd.read_csv(path) for path in (tmp_path / "out").iterdir()}
     assert len(written) == 7
-    assert list(written["outcomes"]["class"]) == ["'=a", "b"]
+    assert (
+        list(written["outcomes"]["class"])
+        == list(written["classification"]["class"])
+        == ["'=a", "b"]
+    )
     for name, table in [
         ("estimates", model.summary(prob=0.95)),
         ("outcomes", model.outcome_by_class(y, prob=0.95).table),

@@ -83,5 +83,6 @@ def write_tables(tables: dict[str, pd.DataFrame], folder: Path) -> None:
         if (prob := table.attrs.get("prob")) is not None:
             table = table.rename(columns={a: f"{a}_{100 * prob:g}" for a in ("lower", "upper")})
         keys = [key or "parameter" for key in table.index.names]
-        flat = pd.concat([table.index.to_frame(False, keys), table.reset_index(drop=True)], axis=1)
+        labels = table.index.to_frame(index=False).set_axis(keys, axis=1)
+        flat = pd.concat([labels, table.reset_index(drop=True)], axis=1)
         write_csv(flat, folder / f"{name}.csv")

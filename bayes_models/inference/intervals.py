@@ -64,7 +64,11 @@ def with_intervals(
 def stating(table: pd.DataFrame, prob: float, design: Design | None) -> pd.DataFrame:
     """The table, with the level of its intervals and any design in its corner."""
     level = f"{100 * prob:g}%"
-    table = table.rename_axis(columns=f"{design.label}; {level}" if design else level)
+    if design:
+        level += (
+            ", sample_weight as survey_weight" if "sample_weight" in design.roles else ", by design"
+        )
+    table = table.rename_axis(columns=level)
     table.attrs = {"prob": prob} | ({"design": design.words()} if design else {})
     return table
 
