@@ -19,6 +19,7 @@ from bayes_models.inputs.data import Chunk, Data, Given
 from bayes_models.inputs.predictors import Predictors
 from bayes_models.inputs.source import Source, draw_rows
 from bayes_models.inputs.table import Columns
+from bayes_models.inputs.term_learning import learn_predictors
 from bayes_models.mixture.component import Component
 from bayes_models.mixture.gate import CONCENTRATION, Gate, Label, Role, SoftmaxGate
 from bayes_models.mixture.labels import Relabelling
@@ -83,7 +84,7 @@ class MixtureEstimator[P: Posterior](LatentModel[P]):
         raise NotImplementedError
 
     def _gate_terms(self, source: Source, first: Component) -> Predictors | None:
-        return None if source.header.covariates is None else Predictors.learn(source, "covariates")
+        return None if source.header.covariates is None else learn_predictors(source, "covariates")
 
     def _learn(self, source: Source) -> Mixture:
         check_count("n_components", self.n_components)

@@ -11,6 +11,7 @@ from bayes_models.inputs.data import Chunk, Given
 from bayes_models.inputs.predictors import Predictors
 from bayes_models.inputs.source import Source
 from bayes_models.inputs.table import TableLike
+from bayes_models.inputs.term_learning import learn_predictors
 from bayes_models.mixture.component import Component
 from bayes_models.mixture.components.count_lines import (
     BinomialLines,
@@ -127,7 +128,7 @@ class Regressions(RegressionPredictions, MixtureEstimator[RegressionPosterior]):
                 "prior['sigma'] takes the place of 'noise' and 'noise_count'. Give one."
             )
         lines, shared = LinePrior(**prior), _listed(self.shared)
-        terms = Predictors.learn(
+        terms = learn_predictors(
             source, "X", int(self.degree), None, lines.by_bulk, self.formula, list(map(str, shared))
         )
         return (kind.learn(source, terms.whitened_unless(lines.coef), self.noise, lines),)
@@ -274,7 +275,7 @@ class MixtureOfExperts(Regressions):
                 raise ValueError(
                     "Give the gate's columns either in gate= or as covariates, not both."
                 )
-            return Predictors.learn(source, "covariates", formula=text)
+            return learn_predictors(source, "covariates", formula=text)
         names = header.X.columns.names
         columns = first.columns.names if self.gate is None else self._gate_columns(header)
         if self.gate is None and isinstance(first, Regression) and first.prior.by_bulk:  # noqa: SIM102
@@ -286,4 +287,4 @@ class MixtureOfExperts(Regressions):
             known = listing(self._beside_y(header), 20)
             raise ValueError(f"gate names {listing(absent)}, but X's columns beside y are {known}.")
         only = list(map(names.index, columns))
-        return Predictors.learn(source, "X", only=only, formula=self._gate_formula(names))
+        return learn_predictors(source, "X", only=only, formula=self._gate_formula(names))

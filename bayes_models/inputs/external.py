@@ -17,6 +17,7 @@ from bayes_models.inputs.response import read_measurements
 from bayes_models.inputs.source import LocalSource
 from bayes_models.inputs.spellings import merge_notes
 from bayes_models.inputs.table import Table, as_column
+from bayes_models.inputs.term_learning import learn_predictors
 from bayes_models.support.options import check_choice, warn
 
 _MOST_CODES = 10  # whole numbers with so few values are as often codes as amounts
@@ -113,7 +114,7 @@ def read_regressors(table: Table, formula: str | None, data: Data, n_given: int)
         table = table.take(used) if len(used) == len(read.columns) > 0 else table
     table, kept = _by_unit(table, data, n_given)
     source = LocalSource(Chunk(table, None, as_column(data.unit_weights()[kept], "weights")))
-    terms = Predictors.learn(source, "X", formula=formula)
+    terms = learn_predictors(source, "X", formula=formula)
     if not terms.names:
         raise ValueError("There is no predictor with more than one value.")
     for note in replace(terms, wild_cells=()).notes("predictors"):
