@@ -411,7 +411,7 @@ def test_reordered_default_labels_and_per_cell_outputs_follow_the_table():
 def test_likely_mistakes_are_pointed_out(tone):
     with pytest.warns(bm.ModelWarning, match="paired by position"):
         regression(tone[0], tone[1][::-1], n_components=1)
-    with pytest.warns(bm.ModelWarning, match="totals only 1"):
+    with pytest.warns(bm.ModelWarning, match="read as survey_weight"):
         bm.RegressionMixture(1).fit(*tone, sample_weight=np.full(150, 1 / 150))
     with pytest.warns(bm.ModelWarning, match="no noise left"):
         regression(X, X @ [1, 2], n_components=1)

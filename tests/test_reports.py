@@ -57,6 +57,10 @@ def test_column_names_stay_text(model, X, tmp_path):
         "Leave-one-out",
         "To reproduce",
     ]
+    if isinstance(model, bm.BernoulliMixture):
+        headings.insert(4, "Profiles")
+    if hasattr(model, "classification"):
+        headings.insert(-5, "Classification")
     assert re.findall("<h2>(.*?)</h2>", page) == headings
     for html in page, model._repr_html_(), bm.load(tmp_path / "post.nc")._repr_html_():
         assert "<script>" not in html

@@ -166,9 +166,10 @@ def test_the_design_is_saved_and_never_lost(tmp_path):
 def test_copies_within_a_cluster_add_nothing_to_the_posterior(model, X, tmp_path):
     clusters, model = np.arange(400).repeat(4), model.set_params(random_state=0, progressbar=False)
     post = model.sample_posterior(X[clusters], clusters=clusters)
-    ours, theirs = post.compare(), model.sample_posterior(X).compare()
+    ours, theirs = post.compare(), (plain := model.sample_posterior(X)).compare()
     assert_allclose(ours["sd"], ours["se"], rtol=0.08)
     assert (ours["sd"] / theirs["sd"]).median() == pytest.approx(1, abs=0.08)
     assert post.diagnose().ok
+    assert post.loo().se == pytest.approx(4 * plain.loo().se, rel=0.05)
     post.save(tmp_path / "post.nc")
     assert "adjusted to the survey design" in repr(bm.load(tmp_path / "post.nc").diagnose())

@@ -184,5 +184,5 @@ def test_loo_under_weights_compares_rightly_or_not_at_all(carcinoma):
     whole = loos(np.resize([1, 3], 118))
     difference = az.compare(whole, round_to="none")["elpd_diff"].abs().max()
     assert_allclose(difference, whole["2"].elpd - whole["1"].elpd)
-    with pytest.raises(ValueError, match="fractional"):
+    with pytest.raises(ValueError, match="survey weights"):
         az.compare(loos(np.resize([0.5, 2.5], 118)))

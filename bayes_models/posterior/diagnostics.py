@@ -101,7 +101,7 @@ def diagnose(fit: Fit, draws: Draws, table: pd.DataFrame) -> Diagnosis:
     elif design:
         notes.append(
             f"This is a pseudo-posterior, adjusted to the survey design ({design.label}) after "
-            "Williams and Savitsky (2021). Its predictive checks and LOO ignore any clusters."
+            "Williams and Savitsky (2021). Its predictive checks ignore any clusters."
         )
     elif moved := (flatten(draws.values) != flatten(draws.raw_values)).any(axis=1).mean():
         notes.append(

@@ -8,6 +8,7 @@ import pandas as pd
 from bayes_models.em.climb import Params
 from bayes_models.inference.model import Model
 from bayes_models.inputs.data import Data, units_of
+from bayes_models.inputs.design import Design, covariance_of_total
 from bayes_models.inputs.source import WORKING_CELLS, cut_data
 from bayes_models.posterior.own_draws import flat, table_of
 from bayes_models.support.aliases import LOO, Dataset
@@ -28,12 +29,20 @@ def log_likelihood_blocks(model: Model, draws: list[Params], data: Data) -> Iter
         yield np.array([model.pointwise(params, rows) for params in draws]).T
 
 
-def psis_loo(model: Model, draws: list[Params], data: Data, relative_ess: float) -> LOO:
+def psis_loo(
+    model: Model, draws: list[Params], data: Data, relative_ess: float, design: Design | None
+) -> LOO:
     """ArviZ's PSIS-LOO on each distinct row once. A row of weight w stands for w rows, each left
     out in turn, so a table of counts gives what its expanded table would."""
     distinct, place = data.distinct()
     found = _pointwise(log_likelihood_blocks(model, draws, distinct), relative_ess)[:, place]
-    return _result(found, data.unit_weights(), data.unit, data.labels_of_units(), len(draws))
+    loo = _result(
+        found, weights := data.unit_weights(), data.unit, data.labels_of_units(), len(draws)
+    )
+    if design is not None:
+        terms = found[:1].T - loo.elpd / weights.sum()
+        loo.se = covariance_of_total(terms, data, design).item() ** 0.5
+    return loo
 
 
 def own_loo(terms: Dataset, data: Data, relative_ess: float) -> LOO:

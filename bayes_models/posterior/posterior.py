@@ -185,7 +185,8 @@ class Posterior(Predictions):
         if var_name is not None:
             options.check_choice("var_name", var_name, terms or [extension.prefix + ours])
         if terms is None:
-            return psis_loo(self._model, self._each_draw, data, relative_ess)
+            design = self._fit.outcome.design if data is self._draws.data else None
+            return psis_loo(self._model, self._each_draw, data, relative_ess, design)
         return own_loo(terms[[var_name]] if var_name else terms, data, relative_ess)
 
     def replicates(

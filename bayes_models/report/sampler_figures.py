@@ -49,6 +49,7 @@ def plot_each(plot: Callable, chains: xr.DataTree) -> Figure:
     layout = _layout(0.3 + 1.6 * -(-n_panels // 2))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Dataset.to_array is deprecated")  # within ArviZ
+        warnings.filterwarnings("ignore", ".* has an ESS below")  # the verdict says so
         figure = _finish(plot(chains, col_wrap=2, color=_CHAIN_SHADES, **layout))
     for ax in figure.axes:
         ax.yaxis.set_major_locator(MaxNLocator(4))
