@@ -116,7 +116,7 @@ def posteriors(n_data_sets):
 
 
 def stepmix(n_data_sets):
-    """Real answers, with StepMix's own three steps and its bootstrap of 200 fits."""
+    """Real answers, with StepMix's own three steps and its bootstrap of 200 single starts."""
     table = r_table("psych", "bfi").dropna()
     X, age = (table.iloc[:, 15:25] > 3).astype(int), table[["age"]]
 
@@ -144,7 +144,9 @@ def stepmix(n_data_sets):
         "Odds ratio",
         *(a.round(5) for a in (odds["estimate"].to_numpy(), np.exp(slopes[1:] - slopes[0]))),
     )
-    slow, found = seconds(lambda: bch.bootstrap_stats(X, age, 200, progress_bar=False), 1)
+    slow, found = seconds(
+        lambda: bch.set_params(n_init=1).bootstrap_stats(X, age, 200, progress_bar=False), 1
+    )
     row(
         "Its standard error",
         means["se"].to_numpy().round(3),
