@@ -144,13 +144,8 @@ def stepmix(n_data_sets):
         "Odds ratio",
         *(a.round(5) for a in (odds["estimate"].to_numpy(), np.exp(slopes[1:] - slopes[0]))),
     )
-    slow, found = seconds(
+    slow, _ = seconds(
         lambda: bch.set_params(n_init=1).bootstrap_stats(X, age, 200, progress_bar=False), 1
-    )
-    row(
-        "Its standard error",
-        means["se"].to_numpy().round(3),
-        found["sm_std"].to_numpy()[0, order].round(3),
     )
     row("Time", duration(time), f"{duration(slow)} ({slow / time:.0f}x)")
 
