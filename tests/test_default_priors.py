@@ -93,6 +93,7 @@ def test_a_gate_on_a_heavy_tail_is_the_logistic_regression_of_the_labels():
 
 
 @pytest.mark.parametrize("kind", [bm.BernoulliMixture, bm.CategoricalMixture])
+@pytest.mark.slow
 def test_a_small_class_of_a_wide_sparse_table_is_found(kind):
     rng = np.random.default_rng(3)
     labels, rates = rng.choice(2, 700, p=[0.92, 0.08]), np.full((2, 1200), 0.004)
@@ -106,6 +107,7 @@ def test_a_small_class_of_a_wide_sparse_table_is_found(kind):
 @pytest.mark.parametrize("kind", [bm.RegressionMixture, bm.MixtureOfExperts])
 @pytest.mark.parametrize("method", ["map", "ml"])
 @pytest.mark.parametrize(("column", "value"), [("y", -99999999), ("y", 3e4), ("dose", 999999)])
+@pytest.mark.slow
 def test_a_wild_value_harms_no_other_line_and_is_named(kind, method, column, value):
     x, y = two_lines(np.random.default_rng(4), 300)
     table = pd.DataFrame({"dose": x, "y": y})

@@ -17,7 +17,10 @@ from bayes_models.inputs.blocks import in_threads
 from bayes_models.posterior import native_density
 from bayes_models.support import memory, rehearsal
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits and signals")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits and signals"),
+]
 TESTS = Path(__file__).parent
 FIT = """
 import os, resource, signal, threading, time
@@ -89,7 +92,6 @@ for write in model.save, model.report:
     assert python(tmp_path, "-c", FIT + script) == ["old", "True", "old"] * 2
 
 
-@pytest.mark.slow
 def test_all_works_with_nowhere_to_cache(tmp_path):
     """No folder can be made under a file, even by root."""
     (tmp_path / "file").touch()
@@ -149,7 +151,6 @@ def shifted(problem, as_struct=native_density.as_struct):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "moved"),
     [
@@ -189,6 +190,5 @@ def test_damaged_tables_give_a_result_or_one_line(tmp_path):
     assert python(tmp_path, TESTS / "fuzzing.py", tmp_path, 150, 0, "csv", "xlsx", "parquet") == []
 
 
-@pytest.mark.slow
 def test_damaged_files_for_c_libraries_give_a_result_or_one_line(tmp_path):
     assert python(tmp_path, TESTS / "fuzzing.py", tmp_path, 5, 0, "sav", "dta", "nc", "old") == []

@@ -155,6 +155,7 @@ def test_no_spread_collapses_on_to_ratings(family):
 
 @pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
 @pytest.mark.parametrize("column", ["day", "visits"])
+@pytest.mark.slow
 def test_a_wild_value_is_named_and_leaves_the_other_lines(family, column):
     model = bm.RegressionMixture(2, family=family, formula="visits ~ day", random_state=0)
     clean = model.fit(T).coef_.ravel()

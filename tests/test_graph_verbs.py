@@ -8,7 +8,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
-from cases import case, every_case, every_case_but_quick_for, rows_of, with_holes
+from cases import case, every_case, rows_of, with_holes
 from numpy.testing import assert_allclose
 from scipy import special
 
@@ -19,9 +19,12 @@ from bayes_models.numerics.tuples import stack
 from bayes_models.posterior.graph_sampling import starting_values
 from bayes_models.posterior.graph_view import GraphView
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::bayes_models.ModelWarning", "ignore:Numba will use object mode"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings(
+        "ignore::bayes_models.ModelWarning", "ignore:Numba will use object mode"
+    ),
+]
 N_DRAWS, INTERPRETED = 40, {"mode": "FAST_COMPILE"}
 # Compiling takes many seconds, so one of each shape of graph stands for the rest.
 SHAPES = [
@@ -163,12 +166,11 @@ def test_prior_predictive_draws_fill_every_observed_cell(name):
     assert np.isfinite(prior["prior_predictive"][t.name].to_numpy()[..., ~np.isnan(observed)]).all()
 
 
-@every_case_but_quick_for("regression-grouped", "ard-holes")
+@every_case
 def test_pymcs_own_sampler_scores_its_draws_as_the_library_does(name):
     check_sampling(trial(name))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", SHAPES)
 def test_the_default_back_end_agrees(name):
     t = Trial(name, back_end={})

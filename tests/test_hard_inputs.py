@@ -292,6 +292,7 @@ def test_redundant_predictors_are_named(extra, method):
     ],
     ids=["wide", "outlier", "constant", "noiseless"],
 )
+@pytest.mark.slow
 def test_degenerate_regressions_stay_finite(data, kind, method):
     model = kind(method=method, noise="component", random_state=0).fit(*data)
     assert np.isfinite(

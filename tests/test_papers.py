@@ -179,7 +179,7 @@ def test_profiles_and_classification():
     )
     assert_allclose(found["relative_entropy"], 1 - stats.entropy(shares, base=2, axis=1).mean())
     bars = model.plot_likert(["pain"]).axes[1].patches
-    assert_allclose([bar.get_width() for bar in bars], profiles.loc["pain", 1])
+    assert_allclose([bar.get_width() for bar in bars], profiles[1]["pain"])
 
 
 def test_intervals_keep_to_the_range_and_tests_to_effects(carcinoma, tone):

@@ -71,6 +71,7 @@ def test_a_plain_pm_sample_agrees_with_the_default(name):
     )
 
 
+@pytest.mark.slow
 def test_data_of_many_blocks_take_the_interpreted_path_to_the_same_posterior(monkeypatch):
     model, data = case("bernoulli")
     compiled = model.sample_posterior(**data)
@@ -158,6 +159,7 @@ def test_a_short_run_and_overlapping_components_fail(tone):
     assert "Labels are unsure" in str(caught[-1].message)
 
 
+@pytest.mark.slow
 def test_counts_give_the_posterior_and_loo_of_the_expanded_table(carcinoma):
     """The elpd of 8,000 draws a chain varies by 0.06 from seed to seed, and of 1,000 by 0.2."""
     counted = carcinoma.value_counts().reset_index()

@@ -14,11 +14,10 @@ from bayes_models.em.search import recurrence
 from bayes_models.inputs.blocks import LocalBlocks
 from bayes_models.mixture.components import line_equations
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayes_models.ModelWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::bayes_models.ModelWarning")]
 
 
 @pytest.mark.parametrize("seed", range(100, 103))
-@pytest.mark.slow
 def test_the_best_of_thousands_of_plain_starts_is_reached(seed, tone):
     """The values are from benchmarks/references.json."""
     options = {"method": "ml", "random_state": seed}
@@ -95,7 +94,6 @@ def test_a_level_too_rare_for_a_sample_of_rows_gets_its_effects(kind):
     assert_allclose(kind(2, random_state=0).fit(X, y).coef_[:, -1], [-40, -15], atol=1)
 
 
-@pytest.mark.slow
 def test_each_of_many_levels_is_paired_with_the_right_line():
     rng = np.random.default_rng(3)
     site, first, x = rng.integers(12, size=3000), rng.random(3000) < 0.7, rng.normal(size=3000)
@@ -108,7 +106,6 @@ def test_each_of_many_levels_is_paired_with_the_right_line():
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("n_forms", "width", "step", "rank"), [(9, 6, 4, 2), (5, 11, 7, 3)])
-@pytest.mark.slow
 def test_forms_that_share_a_few_questions_are_joined_the_right_way(
     n_forms, width, step, rank, seed
 ):

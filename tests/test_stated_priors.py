@@ -55,6 +55,7 @@ def test_normal_priors_give_bayesian_linear_regression(correlation):
         (Prior("HalfNormal", sigma=0.01), stats.halfnorm(0, 0.01), ""),
     ],
 )
+@pytest.mark.slow
 def test_any_prior_on_a_slope_gives_the_mode(prior, density, note):
     def profile(slope):
         rest, left = DESIGN[:, [0, 2]], Y - slope * TABLE["age"]

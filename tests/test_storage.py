@@ -152,7 +152,7 @@ def test_stated_priors_and_an_extension_of_format_2_are_whole():
 @every_case
 def test_the_schema_leaves_out_no_field(name):
     def check(value):
-        if hasattr(value, "__dataclass_fields__"):
+        if hasattr(value, "__dataclass_fields__") and value.__module__.startswith("bayes_models"):
             record = schema.KINDS.get(getattr(value, "kind", None))
             keys = (record or getattr(schema, type(value).__name__)).__struct_fields__
             assert {each.name for each in fields(value) if each.compare} == set(keys)

@@ -87,6 +87,7 @@ def test_fractions_are_survey_weights_and_it_is_said(tmp_path):
         assert "sample_weight as survey_weight" in text
 
 
+@pytest.mark.slow
 def test_a_groups_weight_repeats_the_group():
     data = panel()
     X, groups = data["items"], data["unit"]["groups"]
