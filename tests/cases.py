@@ -322,7 +322,7 @@ def every_case_but_quick_for(*quick):
 
 
 every_case = every_case_but_quick_for(
-    *ONE_PER_FAMILY, "bernoulli-ml", "product-holes-grouped", "regression-conjugate", "ard"
+    "bernoulli-holes", "regression-grouped", "experts", "ard-holes"
 )
 
 

@@ -75,6 +75,7 @@ def test_a_cluster_gives_the_estimates_of_memory(client, name):
     assert_allclose(estimates(model), expected, rtol=1e-8, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_killing_a_worker_changes_nothing(client, monkeypatch):
     model, data = from_one_start("experts")
     expected, reduce, passes = estimates(model.fit(**data)), LazyBlocks.reduce, []

@@ -107,6 +107,7 @@ def test_a_group_has_one_outcome():
         model.outcome_by_class(data["y"])
 
 
+@pytest.mark.slow
 def test_a_posterior_agrees_and_keeps_its_classes(tmp_path):
     X, z, y, _ = study(n_items=5)
     model = bm.BernoulliMixture(random_state=0, progressbar=False).fit(X)

@@ -45,6 +45,7 @@ def expected_failures(estimator):
     }.get(type(estimator), {})
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bayes_models.ModelWarning")
 @parametrize_with_checks(
     [

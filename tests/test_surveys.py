@@ -164,6 +164,7 @@ def test_the_design_is_saved_and_never_lost(tmp_path):
     ("model", "X"),
     [(bm.BernoulliMixture(), binary(400)[0]), (bm.ProbabilisticPCA(2), low_rank(400, 5, rank=2))],
 )
+@pytest.mark.slow
 def test_copies_within_a_cluster_add_nothing_to_the_posterior(model, X, tmp_path):
     clusters, model = np.arange(400).repeat(4), model.set_params(random_state=0, progressbar=False)
     post = model.sample_posterior(X[clusters], clusters=clusters)

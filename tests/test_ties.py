@@ -9,11 +9,9 @@ import numpy as np
 import pymc as pm
 import pytest
 from cases import (
-    ONE_PER_FAMILY,
     case,
     estimates,
     every_case,
-    every_case_but_quick_for,
     fitted,
     rows_of,
 )
@@ -143,7 +141,7 @@ def test_the_density_handed_to_nuts_is_the_graphs(name):
     assert scores[0][1] @ direction == pytest.approx(expected, rel=1e-4, abs=1e-2)
 
 
-@every_case_but_quick_for(*ONE_PER_FAMILY)
+@every_case
 def test_the_compiled_density_is_the_interpreted_one(name):
     t = tie(name)
     density = t.model.density(t.point, "posterior")
