@@ -22,7 +22,7 @@ from bayes_models.support.options import own_stream
 
 type Weighted[R] = tuple[R, np.ndarray]  # rows, and the weight of each
 
-_DRAWS_FOR_A_MEAN = 2000  # which is then within a fiftieth of an sd
+_DRAWS_FOR_A_MEAN = 10_000  # which is then within about a hundredth of an sd
 
 
 class Scene(NamedTuple):
@@ -97,9 +97,9 @@ class Component[R: ComponentRows, S](Part[S]):
 
     def expected(self, params: Arrays) -> np.ndarray:
         """What is averaged over classes (K, any) to fill a cell. By default, simulated means."""
-        labels = np.arange(len(params[0])).repeat(_DRAWS_FOR_A_MEAN)
-        drawn = self.draw(params, None, labels, own_stream(0))
-        return drawn.reshape(len(params[0]), _DRAWS_FOR_A_MEAN, -1).mean(axis=1)
+        each = np.arange(len(params[0]))[:, None].repeat(_DRAWS_FOR_A_MEAN, axis=1)
+        # One stream for all, so that a class's mean does not depend on its place.
+        return np.array([self.draw(params, None, k, own_stream(0)).mean(axis=0) for k in each])
 
     def best_guess(self, expected: np.ndarray) -> np.ndarray:
         """Coded values (n, outcomes), from each row's average of ``expected``."""
