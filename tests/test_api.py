@@ -81,6 +81,7 @@ class Ranked(bm.BayesianPCA):
         (Ranked(), [low_rank()]),
     ],
 )
+@pytest.mark.slow
 def test_a_subclass_works_everywhere(model, data, tmp_path):
     best = bm.select(model, *data, n_components=[1, 2], cv=2).best_estimator
     post = clone(model).sample_posterior(*data, draws=20, chains=2, progressbar=False)

@@ -40,6 +40,7 @@ def assert_near_maximum_likelihood(model, **data):
 
 @seeds
 @pytest.mark.parametrize("kind", [bm.RegressionMixture, bm.MixtureOfExperts])
+@pytest.mark.slow
 def test_lines_are_within_half_a_standard_error_of_maximum_likelihood(kind, seed):
     rng = np.random.default_rng(seed)
     X, causes = awkward_columns(rng, 600)
@@ -52,6 +53,7 @@ def test_lines_are_within_half_a_standard_error_of_maximum_likelihood(kind, seed
 
 @seeds
 @pytest.mark.parametrize("kind", [bm.BernoulliMixture, bm.CategoricalMixture])
+@pytest.mark.slow
 def test_classes_are_within_half_a_standard_error_of_maximum_likelihood(kind, seed):
     rng = np.random.default_rng(seed)
     Z, causes = awkward_columns(rng, 1000)

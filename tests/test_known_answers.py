@@ -38,6 +38,7 @@ def test_values():
 @pytest.mark.parametrize(
     ("size", "best"), [(2, -13371.218), (3, -13170.713), (4, -12984.953), (5, -12863.460)]
 )
+@pytest.mark.slow
 def test_whiskey(size, best):
     X = datasets.load_whiskey()
     model = ml(bm.BernoulliMixture, size).fit(X.drop(columns="count"), sample_weight=X["count"])
@@ -114,6 +115,7 @@ def test_figure_9_10():
         (lambda seed: low_rank(seed=seed, rank=0), 0, 95),
     ],
 )
+@pytest.mark.slow
 def test_ard_finds_the_rank(make, rank, least):
     assert (
         sum(bm.BayesianPCA().fit(make(seed)).n_components_ == rank for seed in range(100)) >= least

@@ -164,6 +164,7 @@ REORDERINGS = {
 
 
 @pytest.mark.parametrize("how", REORDERINGS)
+@pytest.mark.slow
 def test_rows_keep_their_companions_after_dask_reorders_them(how):
     table = shuffled_table()
     lazy = REORDERINGS[how](dd.from_pandas(table, npartitions=4))
@@ -183,6 +184,7 @@ def test_columns_from_two_different_shuffles_are_refused():
 
 
 @pytest.mark.parametrize("name", ["bernoulli-holes", "experts", "ard"])
+@pytest.mark.slow
 def test_a_flipped_bit_never_loads_as_another_model(name, tmp_path):
     """HDF5 leaves unused copies of text in a file, and damage to those is harmless."""
     fitted(name)[0].save(path := tmp_path / "fit.nc")

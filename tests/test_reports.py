@@ -40,6 +40,7 @@ def test_a_loaded_fit_rebuilds_its_report(name, tmp_path):
         (bm.BayesianPCA(), 1e9 * low_rank(150, 6)),
     ],
 )
+@pytest.mark.slow
 def test_column_names_stay_text(model, X, tmp_path):
     frame, y = pd.DataFrame(X, columns=AWKWARD), pd.Series(lines()[1], name="$y^$")
     post = model.fit(frame, y).sample_posterior(draws=100, random_state=0, progressbar=False)

@@ -76,6 +76,7 @@ def test_a_posterior_comes_back_whole(name, tmp_path):
 @pytest.mark.parametrize("name", ONE_PER_FAMILY)
 @pytest.mark.parametrize("kind", ["fit", "posterior"])
 @pytest.mark.parametrize("version", ["v1", "v1.1", "v2"])
+@pytest.mark.slow
 def test_files_of_each_version_still_open(name, kind, version):
     saved = bm.load(FIXTURES / version / f"{name}.{kind}.nc")
     expected = pd.read_csv(FIXTURES / version / "scores.csv", index_col=0).loc[name, kind]
@@ -128,6 +129,7 @@ def test_an_estimator_of_format_1_is_whole_also_once_saved_again(name, tmp_path)
 
 
 @pytest.mark.parametrize("name", ["bernoulli-covariates", "regression-grouped", "ard-holes"])
+@pytest.mark.slow
 def test_a_posterior_of_format_1_is_whole(name, tmp_path):
     saved, expected = bm.load(FIXTURES / "v1-workflow" / f"{name}.posterior.nc"), as_released(name)
     loo = saved.loo()
