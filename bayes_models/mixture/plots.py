@@ -90,7 +90,7 @@ def plot_tiles(sampled: np.ndarray, classes: Classes, side: int) -> Figure:
         tiles.append((means[k], shades, 1.0, title))
         tiles += [(sds[k], "Greys", sds.max(), f"sd, to {sds.max():.2f}")] * (len(sampled) > 1)
     n_columns = min(5 + (len(sampled) > 1), len(tiles))
-    figure, axes = style.panel_grid(len(tiles), n_columns, min(7 / n_columns, 2.4) + 0.1)
+    figure, axes = style.panel_grid(len(tiles), n_columns, min(7 / n_columns, 2.4) + 0.4)
     for (values, palette, top, words), ax in zip(tiles, axes, strict=True):
         ax.imshow(values.reshape(side, side), cmap=palette, vmin=0, vmax=top)
         ax.set_title(words, fontsize=9)
