@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_models.estimators.base import NOT_PLAIN, Estimator
+from bayes_models.inference.fit import Fit
 from bayes_models.inputs.data import Given
+from bayes_models.inputs.source import Source
 from bayes_models.inputs.table import TableLike
 from bayes_models.support import options
 from bayes_models.support.aliases import Figure, FilePath
@@ -42,15 +44,25 @@ class Results(Estimator):
         if given.X is None:
             self._check(given)
             return self
+        fit, source = self._attached(given)
+        fit.required_point(self._model.blocks(source))
+        if is_afresh:
+            fit.errors = None
+        (other := copy.copy(self))._adopt(fit, source)
+        return other
+
+    def _attached(self, given: Given) -> tuple[Fit, Source]:
+        """The fit with these rows and their design, which may yet prove not to be its own."""
+        if given.X is None:
+            self._check(given)
+            return self._fit, self._required_source(given)
         source, tally = self._open_counted(given, self._model)
         self._check_design(source := source.detached())
-        fit, other = self._fit.with_source(source), copy.copy(self)
-        fit.required_point(self._model.blocks(source))
-        if is_afresh or source.design != fit.outcome.design:
+        fit = self._fit.with_source(source)
+        if source.design != fit.outcome.design:
             fit.errors = None
         fit.outcome = replace(fit.outcome, design=source.design, n_given=tally.n_given)
-        other._adopt(fit, source)
-        return other
+        return fit, source
 
     def _likelihood(self, given: Given) -> tuple[float, float]:
         self._check(given)

@@ -30,11 +30,10 @@ class LatentModel[P: Posterior](Results):
     def _fitted_to(self, given: Given, seed: int) -> tuple[Fit, Source, Blocks[Rows]]:
         """This fit if it belongs to these data and to the current options, else a new one."""
         if hasattr(self, "_record"):
-            fit, source = self._record, self._required_source(given)
-            self._check_design(source)
+            fit, source = self._attached(given)
             is_current = fit.outcome.options | _WITHOUT_EFFECT == self._options() | _WITHOUT_EFFECT
             if is_current and fit.point_on(blocks := fit.model.blocks(source)) is not None:
-                return self._with_rows(given)._fit, source, blocks
+                return fit, source, blocks
         if given.X is None:
             raise ValueError("The model is not fitted to its current options and data. Pass X.")
         self._check(given)
